@@ -1,0 +1,1 @@
+//! GPU images and an offload runtime.

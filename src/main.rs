@@ -1,0 +1,2 @@
+//! The `omptgt` program.
+fn main() {}
