@@ -1,0 +1,3 @@
+#include "portable.h"
+
+KERNEL empty(void) {}
