@@ -1,0 +1,211 @@
+//! What we know about each GPU. A new chip is one row here.
+
+/// An NVIDIA compute capability.
+#[derive(Debug)]
+pub(crate) struct NvidiaChip {
+    /// The number in `sm_90`.
+    pub number: u32,
+    /// The first CUDA release that builds for it, as (major, minor).
+    pub since: (u32, u32),
+    /// The first member of its family, which `f` targets are confined to.
+    pub family: Option<u32>,
+    /// Jetson chips, which NVIDIA leaves out of its promise that cubins carry over within a major version.
+    pub tegra: bool,
+    pub products: &'static [&'static str],
+}
+
+impl NvidiaChip {
+    const fn new(number: u32, since: (u32, u32), products: &'static [&'static str]) -> Self {
+        Self { number, since, family: None, tegra: false, products }
+    }
+
+    const fn tegra(self) -> Self {
+        Self { tegra: true, ..self }
+    }
+
+    const fn family(self, first: u32) -> Self {
+        Self { family: Some(first), ..self }
+    }
+
+    pub fn find(number: u32) -> Option<&'static Self> {
+        NVIDIA.iter().find(|chip| chip.number == number)
+    }
+}
+
+/// Jetson Thor's number up to CUDA 12.9, and from 13.0.
+pub(crate) const THOR: (u32, u32) = (101, 110);
+
+#[rustfmt::skip]
+pub(crate) const NVIDIA: &[NvidiaChip] = {
+    type Sm = NvidiaChip;
+    &[
+        Sm::new(30, (4, 2), &["K10", "GTX 680"]),
+        Sm::new(32, (6, 0), &["Jetson TK1"]).tegra(),
+        Sm::new(35, (5, 0), &["K20", "K40", "GTX 780"]),
+        Sm::new(37, (6, 5), &["K80"]),
+        Sm::new(50, (6, 0), &["M10", "GTX 750"]),
+        Sm::new(52, (6, 5), &["M40", "M60", "GTX 960", "GTX 970", "GTX 980"]),
+        Sm::new(53, (7, 0), &["Jetson Nano", "Jetson TX1"]).tegra(),
+        Sm::new(60, (8, 0), &["P100"]),
+        Sm::new(61, (8, 0), &["P4", "P40", "GTX 1050", "GTX 1060", "GTX 1070", "GTX 1080"]),
+        Sm::new(62, (8, 0), &["Jetson TX2"]).tegra(),
+        Sm::new(70, (9, 0), &["V100", "V100S", "Titan V"]),
+        Sm::new(72, (9, 1), &["Jetson Xavier", "Xavier"]).tegra(),
+        Sm::new(75, (10, 0), &["T4", "RTX 2060", "RTX 2070", "RTX 2080", "GTX 1650", "GTX 1660", "Titan RTX"]),
+        Sm::new(80, (11, 0), &["A100", "A30", "A800"]),
+        Sm::new(86, (11, 1), &["A2", "A10", "A10G", "A16", "A40", "RTX A4000", "RTX A5000", "RTX A6000",
+                               "RTX 3050", "RTX 3060", "RTX 3070", "RTX 3080", "RTX 3090"]),
+        Sm::new(87, (11, 4), &["Jetson Orin", "Orin"]).tegra(),
+        Sm::new(88, (13, 0), &[]),
+        Sm::new(89, (11, 8), &["L4", "L20", "L40", "L40S", "RTX 6000 Ada",
+                               "RTX 4050", "RTX 4060", "RTX 4070", "RTX 4080", "RTX 4090"]),
+        Sm::new(90, (11, 8), &["H100", "H200", "H20", "H800", "GH200"]),
+        Sm::new(100, (12, 8), &["B100", "B200", "GB200"]).family(100),
+        Sm::new(101, (12, 8), &[]).family(101).tegra(),
+        Sm::new(103, (12, 9), &["B300", "GB300"]).family(100),
+        Sm::new(107, (13, 4), &[]).family(100),
+        Sm::new(110, (13, 0), &["Jetson Thor", "Thor"]).family(101).tegra(),
+        Sm::new(120, (12, 8), &["RTX 5050", "RTX 5060", "RTX 5070", "RTX 5080", "RTX 5090",
+                                "RTX PRO 6000"]).family(120),
+        Sm::new(121, (12, 9), &["DGX Spark", "GB10"]).family(120),
+    ]
+};
+
+/// An AMD processor, or a generic family of them.
+#[derive(Debug)]
+pub(crate) struct AmdChip {
+    pub name: &'static str,
+    /// The low byte of a code object's `e_flags`.
+    pub machine: u8,
+    pub xnack: bool,
+    pub sramecc: bool,
+    /// The generic target whose code it also runs.
+    pub family: Option<&'static str>,
+    /// The chip it is widely reported to pose as without harm, through `HSA_OVERRIDE_GFX_VERSION`.
+    pub poses_as: Option<&'static str>,
+    pub products: &'static [&'static str],
+}
+
+impl AmdChip {
+    const fn new(name: &'static str, machine: u8, products: &'static [&'static str]) -> Self {
+        Self { name, machine, xnack: false, sramecc: false, family: None, poses_as: None, products }
+    }
+
+    const fn xnack(self) -> Self {
+        Self { xnack: true, ..self }
+    }
+
+    const fn sramecc(self) -> Self {
+        Self { sramecc: true, ..self }
+    }
+
+    const fn family(self, generic: &'static str) -> Self {
+        Self { family: Some(generic), ..self }
+    }
+
+    const fn poses_as(self, other: &'static str) -> Self {
+        Self { poses_as: Some(other), ..self }
+    }
+
+    pub fn find(name: &str) -> Option<&'static Self> {
+        AMD.iter().find(|chip| chip.name == name)
+    }
+
+    pub fn with_machine(machine: u8) -> Option<&'static Self> {
+        AMD.iter().find(|chip| chip.machine == machine)
+    }
+}
+
+#[rustfmt::skip]
+pub(crate) const AMD: &[AmdChip] = {
+    type Gfx = AmdChip;
+    &[
+        Gfx::new("gfx600", 0x20, &[]),
+        Gfx::new("gfx601", 0x21, &[]),
+        Gfx::new("gfx602", 0x3a, &[]),
+        Gfx::new("gfx700", 0x22, &[]),
+        Gfx::new("gfx701", 0x23, &[]),
+        Gfx::new("gfx702", 0x24, &[]),
+        Gfx::new("gfx703", 0x25, &[]),
+        Gfx::new("gfx704", 0x26, &[]),
+        Gfx::new("gfx705", 0x3b, &[]),
+        Gfx::new("gfx801", 0x28, &[]).xnack(),
+        Gfx::new("gfx802", 0x29, &[]),
+        Gfx::new("gfx803", 0x2a, &["RX 570", "RX 580"]),
+        Gfx::new("gfx805", 0x3c, &[]),
+        Gfx::new("gfx810", 0x2b, &[]).xnack(),
+        Gfx::new("gfx900", 0x2c, &["MI25", "RX Vega 56", "RX Vega 64"]).xnack().family("gfx9-generic"),
+        Gfx::new("gfx902", 0x2d, &[]).xnack().family("gfx9-generic"),
+        Gfx::new("gfx904", 0x2e, &[]).xnack().family("gfx9-generic"),
+        Gfx::new("gfx906", 0x2f, &["MI50", "MI60", "Radeon VII"]).xnack().sramecc().family("gfx9-generic"),
+        Gfx::new("gfx908", 0x30, &["MI100"]).xnack().sramecc(),
+        Gfx::new("gfx909", 0x31, &[]).xnack().family("gfx9-generic"),
+        Gfx::new("gfx90a", 0x3f, &["MI210", "MI250", "MI250X"]).xnack().sramecc(),
+        Gfx::new("gfx90c", 0x32, &["Renoir", "Cezanne"]).xnack().family("gfx9-generic"),
+        Gfx::new("gfx940", 0x40, &[]).xnack().sramecc(),
+        Gfx::new("gfx941", 0x4b, &[]).xnack().sramecc(),
+        Gfx::new("gfx942", 0x4c, &["MI300A", "MI300X", "MI325X"]).xnack().sramecc().family("gfx9-4-generic"),
+        Gfx::new("gfx950", 0x4f, &["MI350X", "MI355X"]).xnack().sramecc().family("gfx9-4-generic"),
+        Gfx::new("gfx1010", 0x33, &["RX 5600", "RX 5700"]).xnack().family("gfx10-1-generic"),
+        Gfx::new("gfx1011", 0x34, &["V520"]).xnack().family("gfx10-1-generic"),
+        Gfx::new("gfx1012", 0x35, &["RX 5500"]).xnack().family("gfx10-1-generic"),
+        Gfx::new("gfx1013", 0x42, &[]).xnack().family("gfx10-1-generic"),
+        Gfx::new("gfx1030", 0x36, &["RX 6800", "RX 6900", "RX 6950", "W6800", "V620"]).family("gfx10-3-generic"),
+        Gfx::new("gfx1031", 0x37, &["RX 6700", "RX 6750"]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1032", 0x38, &["RX 6600", "RX 6650"]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1033", 0x39, &[]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1034", 0x3e, &["RX 6400", "RX 6500"]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1035", 0x3d, &["680M"]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1036", 0x45, &["Ryzen 7000"]).family("gfx10-3-generic").poses_as("gfx1030"),
+        Gfx::new("gfx1100", 0x41, &["RX 7900", "W7800", "W7900"]).family("gfx11-generic"),
+        Gfx::new("gfx1101", 0x46, &["RX 7700", "RX 7800", "W7700", "V710"]).family("gfx11-generic"),
+        Gfx::new("gfx1102", 0x47, &["RX 7600"]).family("gfx11-generic"),
+        Gfx::new("gfx1103", 0x44, &["780M"]).family("gfx11-generic"),
+        Gfx::new("gfx1150", 0x43, &["890M"]).family("gfx11-generic"),
+        Gfx::new("gfx1151", 0x4a, &["8060S", "Strix Halo"]).family("gfx11-generic"),
+        Gfx::new("gfx1152", 0x55, &[]).family("gfx11-generic"),
+        Gfx::new("gfx1153", 0x58, &[]).family("gfx11-generic"),
+        Gfx::new("gfx1170", 0x5d, &[]).family("gfx11-7-generic"),
+        Gfx::new("gfx1171", 0x5e, &[]).family("gfx11-7-generic"),
+        Gfx::new("gfx1172", 0x5c, &[]).family("gfx11-7-generic"),
+        Gfx::new("gfx1200", 0x48, &["RX 9060"]).family("gfx12-generic"),
+        Gfx::new("gfx1201", 0x4e, &["RX 9070"]).family("gfx12-generic"),
+        Gfx::new("gfx1250", 0x49, &[]).xnack().sramecc().family("gfx12-5-generic"),
+        Gfx::new("gfx1250-strict", 0xeb, &[]).xnack().sramecc(),
+        Gfx::new("gfx1251", 0x5a, &[]).xnack().sramecc().family("gfx12-5-generic"),
+        Gfx::new("gfx1310", 0x50, &[]).family("gfx13-generic"),
+        Gfx::new("gfx9-generic", 0x51, &[]).xnack(),
+        Gfx::new("gfx9-4-generic", 0x5f, &[]).xnack().sramecc(),
+        Gfx::new("gfx10-1-generic", 0x52, &[]).xnack(),
+        Gfx::new("gfx10-3-generic", 0x53, &[]),
+        Gfx::new("gfx11-generic", 0x54, &[]),
+        Gfx::new("gfx11-7-generic", 0x62, &[]),
+        Gfx::new("gfx12-generic", 0x59, &[]),
+        Gfx::new("gfx12-5-generic", 0x5b, &[]).xnack().sramecc(),
+        Gfx::new("gfx13-generic", 0x63, &[]),
+    ]
+};
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn names_numbers_and_products_are_unique() {
+        assert_eq!(AMD.iter().map(|chip| chip.machine).collect::<HashSet<_>>().len(), AMD.len());
+        assert_eq!(AMD.iter().map(|chip| chip.name).collect::<HashSet<_>>().len(), AMD.len());
+        assert!(NVIDIA.is_sorted_by(|a, b| a.number < b.number));
+        let products = NVIDIA.iter().map(|chip| chip.products).chain(AMD.iter().map(|chip| chip.products));
+        let products: Vec<_> = products.flatten().collect();
+        assert_eq!(products.iter().collect::<HashSet<_>>().len(), products.len());
+    }
+
+    #[test]
+    fn every_chip_that_a_row_names_has_a_row() {
+        for name in AMD.iter().flat_map(|chip| [chip.family, chip.poses_as]).flatten() {
+            assert!(AmdChip::find(name).is_some(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A file, and all that was found in it.
+
+use std::io;
+
+use super::container::Container;
+use super::container::host::HostFacts;
+use super::scan::Scanner;
+use super::source::Blob;
+use super::{Image, Problem, Source};
+
+/// How deep archives and containers may lie inside each other.
+pub(crate) const MAX_NESTING: usize = 8;
+
+/// How hard to look, and where to stop.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ReadOptions {
+    /// Also search very large code sections, and look into zstd frames that no container claims.
+    pub deep: bool,
+    /// The most bytes that one stream may inflate to; 16 GiB by default.
+    pub max_inflate: u64,
+    /// Threads that may search a large file, for the length of the call; 1 by default.
+    pub threads: usize,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self { deep: false, max_inflate: 16 << 30, threads: 1 }
+    }
+}
+
+/// The device code of one file: an object, library, program, static archive, container or bare image.
+///
+/// With no images, no problems and nothing unread, the file has no device code.
+#[derive(Debug, Clone, Default)]
+pub struct Binary {
+    pub(crate) images: Vec<Image>,
+    pub(crate) containers: Vec<Container>,
+    pub(crate) problems: Vec<Problem>,
+    pub(crate) unread: Vec<String>,
+    pub(crate) host: HostFacts,
+    /// An object or a static archive, which a linker has yet to make into something that loads.
+    pub(crate) is_link_input: bool,
+}
+
+impl Binary {
+    /// Lists the images in `source`. Damage is no error here: see [`Self::problems`].
+    pub fn read(source: impl Source) -> io::Result<Self> {
+        Self::read_with(source, &ReadOptions::default())
+    }
+
+    /// As [`Self::read`], with options.
+    pub fn read_with(source: impl Source, options: &ReadOptions) -> io::Result<Self> {
+        Ok(Self::scan(&Blob::new(source)?, options, 0))
+    }
+
+    /// Reads a file that lies `depth` archives deep.
+    pub(crate) fn scan(blob: &Blob, options: &ReadOptions, depth: usize) -> Self {
+        let mut scanner = Scanner::new(options, depth);
+        scanner.attempt(|scanner| scanner.file(blob));
+        scanner.finish()
+    }
+
+    /// The images that are intact, in file order.
+    pub fn images(&self) -> &[Image] {
+        &self.images
+    }
+
+    /// The damage that showed while listing. More can show when an image is inflated.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// Parts that may hold device code in a format that this crate does not read, each in a few words.
+    pub fn unread(&self) -> &[String] {
+        &self.unread
+    }
+}

@@ -1,0 +1,191 @@
+//! Source lines, parameter names and parameter types from debug data.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use gimli::{AttributeValue, DebugLineOffset, DwarfSections, EndianSlice, LittleEndian, UnitOffset, UnitRef};
+use object::elf::STT_FUNC;
+
+use crate::image::elf::{self, Elf, Symbol};
+use crate::image::record::Record;
+use crate::image::{Kernel, Param, ParamType, SourceLine};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
+
+pub(super) fn annotate(elf: &Elf, symbols: &[Symbol], kernels: &mut [Kernel]) -> gimli::Result<()> {
+    if elf.data_of(".debug_line").is_empty() {
+        return Ok(());
+    }
+    let sections = DwarfSections::load(|id| gimli::Result::Ok(relocated(elf, symbols, id.name())))?;
+    let dwarf = sections.borrow(|bytes| Reader::new(bytes, LittleEndian));
+    let mut by_name: HashMap<Vec<u8>, &mut Kernel> =
+        kernels.iter_mut().map(|k| (k.name.clone().into(), k)).collect();
+
+    let functions =
+        symbols.iter().filter(|symbol| symbol.kind == STT_FUNC && by_name.contains_key(symbol.name));
+    let starts: HashMap<_, _> = functions.map(|symbol| (address(elf, symbol), symbol.name)).collect();
+    first_lines(&dwarf, elf.data_of(".debug_line"), &starts, &mut by_name)?;
+
+    let mut units = dwarf.units();
+    while let Some(header) = units.next()? {
+        parameters(dwarf.unit(header)?.unit_ref(&dwarf), &mut by_name)?;
+    }
+    Ok(())
+}
+
+/// Every function of a cubin or an object starts at 0 in a section of its own, so there the section's index
+/// goes into the address.
+fn address(elf: &Elf, symbol: &Symbol) -> u64 {
+    let is_unplaced = elf.header.is_relocatable() || elf.header.machine() == elf::MACHINE_CUDA;
+    let index =
+        symbol.section.filter(|&index| is_unplaced && elf.sections.get(index).is_some_and(|s| s.is_code));
+    symbol.value.wrapping_add((index.unwrap_or(0) as u64) << 32)
+}
+
+/// A debug section with its absolute relocations applied, which `object` cannot do for GPU files.
+fn relocated<'a>(elf: &Elf<'a>, symbols: &[Symbol], name: &str) -> Cow<'a, [u8]> {
+    let Some(index) = elf.sections.iter().position(|section| section.name == name.as_bytes()) else {
+        return Cow::default();
+    };
+    let mut bytes = Cow::Borrowed(elf.data_of(name));
+    for relocation in elf.relocations(|section| section.info == index) {
+        let width = match (elf.header.machine(), relocation.kind) {
+            (elf::MACHINE_CUDA, 2 | 4) | (elf::MACHINE_AMDGPU, 3) | (62, 1) => 8,
+            (elf::MACHINE_CUDA, 1 | 3) | (elf::MACHINE_AMDGPU, 6) | (62, 10) => 4,
+            _ => continue,
+        };
+        let field =
+            bytes.to_mut().get_mut(relocation.offset as usize..).and_then(|rest| rest.get_mut(..width));
+        let Some((field, symbol)) = field.zip(symbols.get(relocation.symbol)) else { continue };
+        let in_place = field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        let value = address(elf, symbol).wrapping_add(relocation.addend.map_or(in_place, i64::cast_unsigned));
+        field.copy_from_slice(value.to_le_bytes().split_at(width).0);
+    }
+    bytes
+}
+
+/// Walks the line programs by offset, since `-lineinfo` cubins have no units that point to them.
+fn first_lines(
+    dwarf: &Dwarf,
+    section: &[u8],
+    starts: &HashMap<u64, &[u8]>,
+    kernels: &mut HashMap<Vec<u8>, &mut Kernel>,
+) -> gimli::Result<()> {
+    let string = |value| {
+        let text = match value {
+            AttributeValue::String(text) => text,
+            other => dwarf.attr_line_string(other).ok()?,
+        };
+        Some(text.to_string_lossy().into_owned())
+    };
+    let mut offset = 0;
+    while Record::<4>::at(section, offset).is_some_and(|length| length.u32::<0>() != 0) {
+        let program = dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None)?;
+        offset +=
+            program.header().unit_length() + usize::from(program.header().format().initial_length_size());
+        let mut rows = program.rows();
+        while let Some((header, row)) = rows.next_row()? {
+            let kernel = starts.get(&row.address()).and_then(|&name| kernels.get_mut(name));
+            let Some(kernel) = kernel.filter(|kernel| kernel.source.is_none() && !row.end_sequence()) else {
+                continue;
+            };
+            kernel.source = row.file(header).zip(row.line()).and_then(|(file, line)| {
+                let folder = file.directory(header).and_then(string).unwrap_or_default();
+                let path = std::path::Path::new(&folder).join(string(file.path_name())?);
+                Some(SourceLine { file: path.to_string_lossy().into_owned(), line: line.get() })
+            });
+        }
+    }
+    Ok(())
+}
+
+fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>) -> gimli::Result<()> {
+    let mut entries = unit.entries();
+    while let Some(entry) = entries.next_dfs()? {
+        if entry.tag() != gimli::DW_TAG_subprogram || entry.has_attr(gimli::DW_AT_declaration) {
+            continue;
+        }
+        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
+        let name = names.into_iter().find_map(|name| unit.attr_string(entry.attr_value(name)?).ok());
+        let Some(kernel) = name.and_then(|name| kernels.get_mut(name.slice())) else { continue };
+        let Some(declared) = declared_params(unit, entry.offset())? else { continue };
+        match &mut kernel.params {
+            None => kernel.params = Some(declared),
+            // A compiler may split or wrap parameters, and then the two lists no longer pair up.
+            Some(params) if params.iter().map(|p| p.size).eq(declared.iter().map(|p| p.size)) => {
+                for (param, declared) in params.iter_mut().zip(declared) {
+                    (param.name, param.ty) = (declared.name, declared.ty);
+                }
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(())
+}
+
+fn declared_params(unit: UnitRef<Reader>, function: UnitOffset) -> gimli::Result<Option<Vec<Param>>> {
+    let mut tree = unit.entries_tree(Some(function))?;
+    let mut children = tree.root()?.children();
+    let mut params = Vec::new();
+    while let Some(child) = children.next()? {
+        let entry = child.entry();
+        if entry.tag() == gimli::DW_TAG_formal_parameter {
+            let Some((ty, size)) = resolve_type(unit, entry.attr_value(gimli::DW_AT_type)) else {
+                return Ok(None);
+            };
+            let name = entry.attr_value(gimli::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
+            let name = name.map(|name| name.to_string_lossy().into_owned());
+            params.push(Param {
+                name,
+                ty: Some(ty),
+                ..Param::after(&params, size, size.clamp(1, 8).next_power_of_two())
+            });
+        }
+    }
+    Ok(Some(params))
+}
+
+/// Follows typedefs and qualifiers to the type and size that they stand for.
+fn resolve_type<'a>(
+    unit: UnitRef<Reader<'a>>,
+    mut reference: Option<AttributeValue<Reader<'a>>>,
+) -> Option<(ParamType, u32)> {
+    const LONGEST_CHAIN: usize = 32;
+    for _ in 0..LONGEST_CHAIN {
+        let offset = match reference? {
+            AttributeValue::UnitRef(offset) => offset,
+            AttributeValue::DebugInfoRef(offset) => offset.to_unit_offset(&unit.header)?,
+            _ => return None,
+        };
+        let entry = unit.entry(offset).ok()?;
+        let ty = match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
+            (
+                gimli::DW_TAG_pointer_type
+                | gimli::DW_TAG_reference_type
+                | gimli::DW_TAG_rvalue_reference_type,
+                _,
+            ) => {
+                return Some((ParamType::Pointer, 8));
+            }
+            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_float))) => ParamType::Float,
+            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_complex_float))) => ParamType::Aggregate,
+            (_, Some(AttributeValue::Encoding(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char))) => {
+                ParamType::Signed
+            }
+            (gimli::DW_TAG_base_type, _) => ParamType::Unsigned,
+            (gimli::DW_TAG_enumeration_type, _) => ParamType::Integer,
+            (gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type, _) => {
+                ParamType::Aggregate
+            }
+            // Vector types are arrays in DWARF.
+            (gimli::DW_TAG_array_type, _) => return None,
+            _ => {
+                reference = entry.attr_value(gimli::DW_AT_type);
+                continue;
+            }
+        };
+        return Some((ty, entry.attr_value(gimli::DW_AT_byte_size)?.udata_value()?.try_into().ok()?));
+    }
+    None
+}

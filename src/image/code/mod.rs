@@ -1,0 +1,113 @@
+//! The images themselves: what each is, and what it holds. Problems count from the image's start.
+
+mod amdgpu;
+mod bitcode;
+pub(super) mod cubin;
+mod dwarf;
+pub(super) mod host;
+pub(crate) mod names;
+mod openmp;
+pub(crate) mod ptx;
+mod ptx_tokens;
+
+use object::ReadCache;
+
+use super::descriptor::{Identity, Payload};
+use super::elf::{self, Elf};
+use super::problem::{Problem, Result};
+use super::source::Blob;
+use super::{Code, Image, Kind, Target};
+
+/// Enough of a file to tell its format, even with a licence text in front of PTX.
+pub(super) const HEAD_SIZE: u64 = 16 << 10;
+/// Real metadata nests five deep, and rmpv counts each level more than once.
+pub(super) const MESSAGE_PACK_DEPTH: usize = 32;
+const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
+
+/// What the first bytes of an image tell.
+pub(super) fn identify_head(head: &[u8]) -> Option<Identity> {
+    if let Some(header) = elf::Header::of(head) {
+        return match header.machine() {
+            elf::MACHINE_CUDA => Some(cubin::identify_header(header)),
+            elf::MACHINE_AMDGPU => Some(amdgpu::identify(header)),
+            _ => host::identify(head),
+        };
+    }
+    if head.starts_with(SPIRV_MAGIC) {
+        return Some(Identity::new(Kind::Spirv, Target::Other("spirv".into())));
+    }
+    bitcode::identify(head).or_else(|| ptx::identify(head))
+}
+
+/// Tells what `blob` is, and checks that it is whole.
+pub(super) fn identify(blob: &Blob) -> Result<Option<Identity>> {
+    let head = blob.head(HEAD_SIZE)?;
+    let in_file =
+        |problem: Problem| Problem { offset: blob.start().saturating_add(problem.offset), ..problem };
+    if head.starts_with(elf::MAGIC) {
+        let cache = ReadCache::new(blob.reader());
+        let elf = Elf::parse(&cache).map_err(in_file)?;
+        if elf.header.machine() == elf::MACHINE_CUDA {
+            return cubin::identify(&elf).map(Some).map_err(in_file);
+        }
+    } else if ptx::starts_module(&head) {
+        return ptx::verify(&blob.to_vec()?).map(Some).map_err(in_file);
+    } else if bitcode::is_bitcode(&head) {
+        return bitcode::verify(&blob.to_vec()?).map(Some).map_err(in_file);
+    }
+    Ok(identify_head(&head))
+}
+
+/// Makes an image from what its own bytes tell and from the target that its container names.
+pub(super) fn labelled(found: Option<Identity>, label: Target, payload: Payload) -> Image {
+    let mut identity = found.unwrap_or_else(|| Identity::new(Kind::Unknown, Target::unknown()));
+    let mut mislabelled = None;
+    match (&identity.target, &label) {
+        (Target::Gfx(built), Target::Gfx(named)) if identity.kind == Kind::CodeObject => {
+            mislabelled = (built.processor != named.processor).then(|| Box::new(label));
+        }
+        // A cubin's header does not show every suffix.
+        (Target::Sm(built), Target::Sm(named)) if built.number == named.number => {
+            identity.target = label.max(identity.target);
+        }
+        (Target::Other(_), _) if label != Target::unknown() => identity.target = label,
+        (_, Target::Gfx(_) | Target::Sm(_) | Target::Host(_))
+            if identity.relocatable && identity.kind != Kind::Cubin =>
+        {
+            identity.target = label;
+        }
+        _ => {}
+    }
+    Image { mislabelled, ..Image::new(identity, payload) }
+}
+
+pub(crate) fn is_readable(kind: Kind) -> bool {
+    matches!(kind, Kind::Cubin | Kind::Ptx | Kind::CodeObject | Kind::Host)
+}
+
+pub(super) fn read(kind: Kind, bytes: &[u8]) -> Result<Code> {
+    let mut code = match kind {
+        Kind::Ptx => ptx::read(bytes)?,
+        // Host images in objects are bitcode until they are linked.
+        Kind::Host if bitcode::is_bitcode(bytes) => Code::default(),
+        Kind::Cubin | Kind::CodeObject | Kind::Host => read_elf(kind, bytes)?,
+        _ => Code::default(),
+    };
+    code.kernels.iter_mut().for_each(names::describe);
+    Ok(code)
+}
+
+fn read_elf(kind: Kind, bytes: &[u8]) -> Result<Code> {
+    let elf = Elf::parse(bytes)?;
+    let symbols = elf.symbols();
+    let mut code = match kind {
+        Kind::Cubin => cubin::read(&elf, &symbols)?,
+        Kind::CodeObject => amdgpu::read(&elf, &symbols)?,
+        _ => host::read(&elf),
+    };
+    openmp::read_environments(&elf, &symbols, &mut code);
+    if let Err(error) = dwarf::annotate(&elf, &symbols, &mut code.kernels) {
+        code.note("debug data", format_args!("unreadable ({error})"));
+    }
+    Ok(code)
+}

@@ -1,0 +1,153 @@
+//! What a kernel's symbol tells: its name in the source, and the types of its parameters.
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+use crate::image::{Kernel, Param, ParamType};
+
+pub(crate) const OPENMP_PREFIX: &str = "__omp_offloading_";
+/// Template-heavy kernels go past the defaults of 96 and 128.
+const RECURSION_LIMIT: u32 = 256;
+/// Back-references let a short symbol stand for an enormous name.
+const LONGEST_NAME: usize = 1 << 16;
+
+/// Completes a kernel with what follows from its name and its parameters.
+pub(super) fn describe(kernel: &mut Kernel) {
+    kernel.demangled = demangle(&kernel.name);
+    let is_region = kernel.is_openmp_region();
+    let Some(params) = &mut kernel.params else {
+        kernel.params = host_params(&kernel.name, &kernel.demangled);
+        return;
+    };
+    kernel.params_size.get_or_insert(params.last().map_or(0, Param::end));
+    let types = parameter_list(&kernel.demangled).filter(|types| !is_region && types.len() == params.len());
+    for (param, name) in params.iter_mut().zip(types.into_iter().flatten()) {
+        if matches!(param.ty, None | Some(ParamType::Integer)) {
+            param.ty = param_type(name, param.size).or(param.ty);
+        }
+    }
+}
+
+pub(crate) fn demangle(symbol: &str) -> String {
+    openmp_region(symbol).or_else(|| itanium(symbol, DemangleOptions::new())).unwrap_or_else(|| symbol.into())
+}
+
+/// The demangled name without return type and parameters.
+#[cfg(feature = "cli")]
+pub(crate) fn short_name(symbol: &str) -> String {
+    itanium(symbol, DemangleOptions::new().no_params().no_return_type()).unwrap_or_else(|| demangle(symbol))
+}
+
+/// Names clang's `__omp_offloading_<device>_<inode>_<function>_l<line>` and GCC's `<function>$_omp_fn$<n>`.
+fn openmp_region(symbol: &str) -> Option<String> {
+    if let Some((function, number)) =
+        symbol.split_once("$_omp_fn$").or_else(|| symbol.split_once("._omp_fn."))
+    {
+        return Some(format!("{}, region {number}", demangle(function)));
+    }
+    let rest = symbol.strip_prefix(OPENMP_PREFIX)?.splitn(3, '_').nth(2)?;
+    let (function, place) = rest.rsplit_once("_l")?;
+    // Further regions on one line get a count.
+    let line: u32 = place.split('_').next()?.parse().ok()?;
+    Some(format!("{}, line {line}", itanium(function, DemangleOptions::new()).as_deref().unwrap_or(function)))
+}
+
+fn itanium(symbol: &str, options: DemangleOptions) -> Option<String> {
+    struct Bounded(String);
+    impl std::fmt::Write for Bounded {
+        fn write_str(&mut self, part: &str) -> std::fmt::Result {
+            self.0.push_str(part);
+            if self.0.len() > LONGEST_NAME { Err(std::fmt::Error) } else { Ok(()) }
+        }
+    }
+    // nvcc puts a prefix of its own in front of the symbols of static kernels.
+    let start = if symbol.starts_with("__nv_static_") { symbol.find("__Z")? + 1 } else { 0 };
+    let symbol = symbol.get(start..).filter(|symbol| symbol.starts_with("_Z"))?;
+    let parsed =
+        Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
+    let mut name = Bounded(String::with_capacity(2 * symbol.len()));
+    parsed.structured_demangle(&mut name, &options.recursion_limit(RECURSION_LIMIT)).ok()?;
+    Some(name.0)
+}
+
+/// The types between the last parentheses of a demangled name.
+fn parameter_list(demangled: &str) -> Option<Vec<&str>> {
+    let inside = demangled.strip_suffix(')')?;
+    let (mut types, mut depth, mut end) = (Vec::new(), 0, inside.len());
+    for (at, byte) in inside.bytes().enumerate().rev() {
+        match byte {
+            b',' | b'(' if depth == 0 => {
+                types.extend(inside.get(at + 1..end).map(str::trim).filter(|name| !name.is_empty()));
+                end = at;
+                if byte == b'(' {
+                    types.reverse();
+                    return Some(types);
+                }
+            }
+            b')' | b'>' => depth += 1,
+            b'(' | b'<' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The parameters of a host function without debug data, if its symbol names only types that we know.
+fn host_params(symbol: &str, demangled: &str) -> Option<Vec<Param>> {
+    let mut params = Vec::new();
+    for name in parameter_list(demangled).filter(|_| symbol.starts_with("_Z"))? {
+        let (ty, size) = builtin(name)?;
+        params.push(Param { ty: Some(ty), ..Param::after(&params, size, size) });
+    }
+    Some(params)
+}
+
+/// The type that a C, C++ or OpenCL name stands for, if that fits a parameter of `size` bytes.
+pub(super) fn param_type(name: &str, size: u32) -> Option<ParamType> {
+    match builtin(name) {
+        Some((ty, expected)) => (size == expected).then_some(ty),
+        None => (size > 8).then_some(ParamType::Aggregate),
+    }
+}
+
+fn builtin(name: &str) -> Option<(ParamType, u32)> {
+    use ParamType::{Float, Pointer, Signed, Unsigned};
+    let name = name.trim_end_matches(" restrict").trim_end_matches(" const");
+    Some(match name {
+        _ if name.ends_with(['*', '&']) => (Pointer, 8),
+        "char" | "signed char" => (Signed, 1),
+        "bool" | "unsigned char" | "uchar" => (Unsigned, 1),
+        "short" => (Signed, 2),
+        "unsigned short" | "ushort" => (Unsigned, 2),
+        "int" => (Signed, 4),
+        "unsigned int" | "uint" => (Unsigned, 4),
+        "long" | "long long" => (Signed, 8),
+        "unsigned long" | "unsigned long long" | "ulong" => (Unsigned, 8),
+        "half" | "__half" | "_Float16" => (Float, 2),
+        "float" => (Float, 4),
+        "double" => (Float, 8),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regions_are_named_by_function_and_line() {
+        assert_eq!(demangle("__omp_offloading_fd01_1a2b_my_loop_l12"), "my_loop, line 12");
+        assert_eq!(demangle("__omp_offloading_fd01_1a2b__Z3addPi_l7_1"), "add(int*), line 7");
+        assert_eq!(demangle("main$_omp_fn$0"), "main, region 0");
+    }
+
+    #[test]
+    fn plain_names_that_look_like_types_stay_as_they_are() {
+        assert_eq!(["i", "f", "_Znonsense"].map(demangle), ["i", "f", "_Znonsense"]);
+    }
+
+    #[test]
+    fn commas_inside_templates_do_not_split_parameters() {
+        let types = parameter_list("void (anonymous namespace)::f<1, 2>(a<b, c>, void (*)(int, int), int)");
+        assert_eq!(types.unwrap(), ["a<b, c>", "void (*)(int, int)", "int"]);
+    }
+}

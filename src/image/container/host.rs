@@ -1,0 +1,204 @@
+//! Objects, libraries and programs: ELF, PE, COFF and Mach-O.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use object::{FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind};
+
+use super::entries::{self, OffloadEntry};
+use super::kpack::{self, KpackReference};
+use super::{Container, Format, bundle};
+use crate::image::elf::{self, Elf};
+use crate::image::problem::Result;
+use crate::image::record::{Record, c_string, text};
+use crate::image::scan::Scanner;
+use crate::image::source::Blob;
+use crate::image::sweep::{Context, sweep};
+use crate::image::{Kind, Problem};
+
+/// Sections that hold nothing but containers, under their ELF, eight-character PE and Mach-O names.
+const CONTAINER_SECTIONS: [&str; 10] = [
+    ".nv_fatbin",
+    ".nv_fatb",
+    "__nv_fatbin",
+    "__nv_relfatbin",
+    "__nv_rel",
+    ".hip_fatbin",
+    ".hip_fat",
+    "__hip_fatbin",
+    ".llvm.offloading",
+    ".llvm.of",
+];
+/// Machine code is most of what is left of a large library and holds no images, so only `deep` searches more.
+const MOST_CODE_SEARCHED: u64 = 32 << 20;
+
+/// What the host side of a file says about its device code.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct HostFacts {
+    /// The kernels and variables that an OpenMP program expects in each of its images.
+    pub entries: Vec<OffloadEntry>,
+    /// Whether the entries have the layout that LLVM has used since version 20.
+    pub has_versioned_entries: bool,
+    /// `DT_NEEDED`.
+    pub needed: Vec<String>,
+    pub kpack: Option<KpackReference>,
+    /// GCC compiled target regions, but for no device.
+    pub gcc_regions_without_images: bool,
+}
+
+struct Section {
+    name: Arc<str>,
+    range: Range<u64>,
+    is_code: bool,
+}
+
+pub(in crate::image) fn read(scanner: &mut Scanner, blob: &Blob, head: &[u8]) -> Result<()> {
+    if bundle::is_text(head) {
+        return scanner
+            .in_container(Format::Bundle, blob, |scanner| bundle::read_text(scanner, blob))
+            .map(drop);
+    }
+    let cache = ReadCache::new(blob.reader());
+    let result = if head.starts_with(elf::MAGIC) {
+        Elf::parse(&cache).map(|elf| read_elf(scanner, blob, &elf))
+    } else {
+        match FileKind::parse(&cache) {
+            Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::MachO32 | FileKind::MachO64) => {
+                read_other(scanner, blob, &cache)
+            }
+            // COFF has no magic number, so failing to parse it is damage only where device code turns up.
+            Ok(FileKind::Coff | FileKind::CoffBig) => {
+                let Err(problem) = read_other(scanner, blob, &cache) else { return Ok(()) };
+                scanner.try_out(true, |scanner| salvage(scanner, blob, problem).map(|()| 0));
+                return Ok(());
+            }
+            _ => return sweep(scanner, blob, Context::Unknown),
+        }
+    };
+    result.or_else(|problem| salvage(scanner, blob, problem))
+}
+
+/// Finds what is left of a file whose tables cannot be used.
+fn salvage(scanner: &mut Scanner, blob: &Blob, problem: Problem) -> Result<()> {
+    scanner.report(Problem { offset: blob.start().saturating_add(problem.offset), ..problem });
+    sweep(scanner, blob, Context::DamagedHost)
+}
+
+fn read_elf<'a>(scanner: &mut Scanner, blob: &Blob, elf: &Elf<'a, impl ReadRef<'a>>) {
+    let section = |section: &elf::Section| {
+        Some(Section { name: text(section.name).into(), range: section.range()?, is_code: section.is_code })
+    };
+    let images = scanner.found.images.len();
+    read_sections(scanner, blob, elf.sections.iter().filter_map(section).collect());
+    scanner.found.is_link_input |= elf.header.is_relocatable();
+    scanner.found.host.needed = needed(elf);
+    entries::read(elf, &mut scanner.found.host);
+
+    if elf.sections.iter().any(|section| section.name.starts_with(b".gnu.offload_lto_")) {
+        scanner.unread("GCC's offload IR, which gets its targets when the program is linked");
+    } else if elf.section(".gnu.offload_funcs").is_some_and(|section| section.size > 0) {
+        group_gcc_images(scanner, images);
+    }
+}
+
+fn read_other<'a>(scanner: &mut Scanner, blob: &Blob, data: impl ReadRef<'a>) -> Result<()> {
+    let file = object::File::parse(data)
+        .map_err(|error| Problem::new(0, format!("the headers are invalid: {error}")))?;
+    let mut sections = Vec::new();
+    for section in file.sections() {
+        let Some((offset, size)) = section.file_range().filter(|&(_, size)| size > 0) else { continue };
+        let name: Arc<str> = text(section.name_bytes().unwrap_or_default()).into();
+        if let Err(cut_short) = blob.slice(offset, size, format_args!("section {name}")) {
+            scanner.report(cut_short);
+        }
+        let is_code = section.kind() == SectionKind::Text;
+        sections.push(Section { name, range: offset..offset.saturating_add(size), is_code });
+    }
+    scanner.found.is_link_input |= file.kind() == object::ObjectKind::Relocatable;
+    read_sections(scanner, blob, sections);
+    Ok(())
+}
+
+/// Goes through the file from start to end: sections by what their names say, and the gaps between them.
+fn read_sections(scanner: &mut Scanner, blob: &Blob, mut sections: Vec<Section>) {
+    sections.sort_by_key(|section| section.range.start);
+    let part = |range: Range<u64>| blob.clamped(range.start, range.end.saturating_sub(range.start));
+    let named = |names: [&str; 2]| {
+        sections
+            .iter()
+            .find(|section| names.contains(&&*section.name))
+            .map(|section| part(section.range.clone()))
+    };
+    let reference = named([".rocm_kpack_ref", ".kpackrf"]);
+    if let Some(reference) = &reference {
+        let wrappers = named([".hipFatBinSegment", ".hipFatB"]);
+        scanner.found.host.kpack = scanner.attempt(|_| kpack::read_reference(reference, wrappers.as_ref()));
+    }
+
+    // Each of these sections is one entry of the same bundle.
+    let bundle_id = |section: &Section| section.name.as_bytes().strip_prefix(bundle::MAGIC).map(text);
+    let bundled: Vec<_> =
+        sections.iter().filter_map(|section| Some((section, bundle_id(section)?))).collect();
+    if let Some((first, _)) = bundled.first() {
+        let read = |scanner: &mut Scanner| {
+            for (section, id) in &bundled {
+                let read = |scanner: &mut Scanner, label| scanner.entry(&part(section.range.clone()), label);
+                scanner.in_section(Some(&section.name), |s| {
+                    bundle::label(id).map(|label| read(s, label)).transpose()
+                });
+            }
+            Ok(bundled.iter().map(|(section, _)| part(section.range.clone()).len()).sum())
+        };
+        scanner.attempt(|scanner| scanner.in_container(Format::Bundle, &part(first.range.clone()), read));
+    }
+
+    let mut covered = 1;
+    for section in &sections {
+        search(scanner, None, &part(covered..section.range.start));
+        let data = part(covered.max(section.range.start)..section.range.end);
+        covered = covered.max(section.range.end);
+        let is_skipped_code = section.is_code && data.len() > MOST_CODE_SEARCHED && !scanner.options.deep;
+        if CONTAINER_SECTIONS.contains(&&*section.name) {
+            // Splitting a PE file into kpack archives leaves a stub of leftover bytes.
+            if !(reference.is_some() && section.name.contains("hip_fat")) {
+                scanner.in_section(Some(&section.name), |scanner| super::read_run(scanner, &data));
+            }
+        } else if bundle_id(section).is_none() && !is_skipped_code {
+            search(scanner, Some(&section.name), &data);
+        }
+    }
+    search(scanner, None, &blob.tail(covered));
+}
+
+fn search(scanner: &mut Scanner, section: Option<&Arc<str>>, data: &Blob) {
+    const SMALLEST_IMAGE: u64 = 32;
+    if data.len() >= SMALLEST_IMAGE {
+        scanner.in_section(section, |scanner| sweep(scanner, data, Context::Host));
+    }
+}
+
+fn needed<'a>(elf: &Elf<'a, impl ReadRef<'a>>) -> Vec<String> {
+    const DT_NEEDED: u64 = 1;
+    let Some(dynamic) = elf.section(".dynamic").filter(|_| elf.header.is_64_bit()) else { return Vec::new() };
+    let Some(names) = elf.sections.get(dynamic.link) else { return Vec::new() };
+    Record::<16>::each(elf.data(dynamic))
+        .filter(|entry| entry.u64::<0>() == DT_NEEDED)
+        .filter_map(|entry| elf.data_within(names, entry.u64::<8>(), 256))
+        .map(|name| text(c_string(name, 0)))
+        .collect()
+}
+
+/// GCC leaves its images bare, and libgomp links the PTX modules of one program together when it loads them.
+fn group_gcc_images(scanner: &mut Scanner, first: usize) {
+    let found = &mut scanner.found;
+    let mut container = None;
+    for image in found.images.iter_mut().skip(first) {
+        if image.container.is_none() && matches!(image.kind(), Kind::Ptx | Kind::CodeObject) {
+            image.container = Some(found.containers.len());
+            let empty = Container { format: Format::Gcc, offset: image.offset(), size: 0, key: None };
+            container.get_or_insert(empty).size += image.stored_size();
+        }
+    }
+    found.host.gcc_regions_without_images = container.is_none();
+    found.containers.extend(container);
+}

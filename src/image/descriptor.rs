@@ -1,0 +1,305 @@
+//! One image: what its headers say, and the way to its bytes.
+
+use std::fmt;
+use std::sync::{Arc, Weak};
+
+use md5::{Digest, Md5};
+use parking_lot::Mutex;
+
+use super::compress::{Compression, Packed};
+use super::problem::{Problem, Result};
+use super::source::Blob;
+use super::{Code, Target, Version, code};
+
+/// The form of an image.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// NVIDIA machine code.
+    Cubin,
+    /// NVIDIA's portable assembly.
+    Ptx,
+    /// NVIDIA's input to link-time optimisation.
+    LtoIr,
+    /// NVIDIA's Tile IR.
+    TileIr,
+    /// AMD machine code.
+    CodeObject,
+    /// LLVM bitcode.
+    Bitcode,
+    /// SPIR-V.
+    Spirv,
+    /// Code for a CPU that stands in for a device.
+    Host,
+    /// None of these.
+    Unknown,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cubin => "cubin",
+            Self::Ptx => "ptx",
+            Self::LtoIr => "lto-ir",
+            Self::TileIr => "tile-ir",
+            Self::CodeObject => "code-object",
+            Self::Bitcode => "bitcode",
+            Self::Spirv => "spirv",
+            Self::Host => "host",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+impl serde::Serialize for Kind {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// What is known of an image without reading all of it. Enough to say where it runs.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Identity {
+    pub kind: Kind,
+    pub target: Target,
+    /// The PTX version, the code object version (as the major), or a cubin's ELF ABI (likewise).
+    pub format: Option<Version>,
+    /// The major version of the CUDA toolkit that made a cubin.
+    pub toolkit: Option<u32>,
+    /// Input for a device linker, which no driver loads as it is.
+    pub relocatable: bool,
+}
+
+impl Identity {
+    pub(crate) fn new(kind: Kind, target: Target) -> Self {
+        Self { kind, target, format: None, toolkit: None, relocatable: false }
+    }
+}
+
+/// The archive member and section that something was found in.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Place {
+    pub member: Option<Arc<str>>,
+    pub section: Option<Arc<str>>,
+}
+
+impl Place {
+    pub(super) fn locate(&self, problem: Problem) -> Problem {
+        let owned = |name: &Option<Arc<str>>| name.as_deref().map(String::from);
+        Problem { member: owned(&self.member), section: owned(&self.section), ..problem }
+    }
+}
+
+/// A compressed stream that holds several images.
+#[derive(Debug)]
+pub(super) struct SharedStream {
+    pub packed: Packed,
+    /// The start of the MD5 of the inflated bytes.
+    hash: Option<[u8; 8]>,
+    inflated: Mutex<Weak<Vec<u8>>>,
+}
+
+impl SharedStream {
+    pub fn new(packed: Packed, hash: Option<[u8; 8]>) -> Arc<Self> {
+        Arc::new(Self { packed, hash, inflated: Mutex::default() })
+    }
+
+    /// Inflates the stream, unless someone still holds the result of doing so.
+    fn inflate(&self) -> Result<Arc<Vec<u8>>> {
+        let mut cached = self.inflated.lock();
+        if let Some(bytes) = cached.upgrade() {
+            return Ok(bytes);
+        }
+        let bytes = Arc::new(self.packed.inflate()?);
+        if self.hash.is_some_and(|hash| !Md5::digest(&*bytes).starts_with(&hash)) {
+            return Err(self
+                .packed
+                .stored
+                .problem(0, "the inflated bundle does not match the hash in its header"));
+        }
+        *cached = Arc::downgrade(&bytes);
+        Ok(bytes)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Payload {
+    Own(Packed),
+    Part { stream: Arc<SharedStream>, offset: u64, size: u64 },
+}
+
+impl Payload {
+    pub fn plain(stored: Blob) -> Self {
+        Self::Own(Packed { size: stored.len(), stored, compression: Compression::None })
+    }
+
+    fn packed(&self) -> &Packed {
+        match self {
+            Self::Own(packed) => packed,
+            Self::Part { stream, .. } => &stream.packed,
+        }
+    }
+}
+
+/// One piece of device code for one target. It keeps its file open, and is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Image {
+    pub(crate) identity: Identity,
+    pub(crate) place: Place,
+    pub(super) payload: Payload,
+    pub(crate) container: Option<usize>,
+    pub(super) size: u64,
+    /// NVIDIA scrambles LTO-IR with a key, so it can be listed but not inflated.
+    pub(crate) scrambled: bool,
+    /// Whether its container is a fatbin, whose compression the driver must understand.
+    pub(crate) in_fatbin: bool,
+    /// The target in its bundle id, where that is not what it was built for.
+    pub(crate) mislabelled: Option<Box<Target>>,
+}
+
+impl Image {
+    pub(super) fn new(identity: Identity, payload: Payload) -> Self {
+        let size = match &payload {
+            Payload::Own(packed) => packed.size,
+            Payload::Part { size, .. } => *size,
+        };
+        let place = Place::default();
+        Self {
+            identity,
+            place,
+            payload,
+            container: None,
+            size,
+            scrambled: false,
+            in_fatbin: false,
+            mislabelled: None,
+        }
+    }
+
+    /// Takes a shared library for a CPU as an image, whose exported functions are its kernels.
+    ///
+    /// [`Binary::read`](super::Binary::read) does not do so, since any library would then count as device code.
+    pub fn from_host_library(bytes: Vec<u8>) -> Option<Self> {
+        let identity = code::host::identify(&bytes).filter(|identity| !identity.relocatable)?;
+        Some(Self::new(identity, Payload::plain(Blob::from_bytes(bytes))))
+    }
+
+    /// Its form.
+    pub fn kind(&self) -> Kind {
+        self.identity.kind
+    }
+
+    /// What it was built for.
+    pub fn target(&self) -> &Target {
+        &self.identity.target
+    }
+
+    /// The member of a static archive that holds it.
+    pub fn member(&self) -> Option<&str> {
+        self.place.member.as_deref()
+    }
+
+    /// The section of the host file that holds it.
+    pub fn section(&self) -> Option<&str> {
+        self.place.section.as_deref()
+    }
+
+    /// The number of its fatbin or bundle within the file; `None` if it lies bare.
+    ///
+    /// The images of one container are alternatives, of which a driver takes one.
+    pub fn container(&self) -> Option<usize> {
+        self.container
+    }
+
+    /// Where its stored bytes start in the file.
+    pub fn offset(&self) -> u64 {
+        self.payload.packed().stored.start()
+    }
+
+    /// How it is stored.
+    pub fn compression(&self) -> Compression {
+        self.payload.packed().compression
+    }
+
+    /// The bytes that it takes in the file. Images that share a stream divide it by their inflated sizes.
+    pub fn stored_size(&self) -> u64 {
+        let packed = self.payload.packed();
+        let share = u128::from(packed.stored.len()) * u128::from(self.size) / u128::from(packed.size.max(1));
+        match self.payload {
+            Payload::Own(_) => packed.stored.len(),
+            Payload::Part { .. } => share as u64,
+        }
+    }
+
+    /// Its size once inflated.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Whether it is input for a device linker rather than something to load.
+    pub fn is_relocatable(&self) -> bool {
+        self.identity.relocatable
+    }
+
+    /// Reads and inflates it.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        if self.scrambled {
+            return Err(self.problem("the image is scrambled with a key of NVIDIA's, and cannot be inflated"));
+        }
+        let mut bytes = match &self.payload {
+            Payload::Own(packed) => packed.inflate().map_err(|problem| self.place.locate(problem))?,
+            Payload::Part { stream, offset, size } => {
+                let whole = stream.inflate().map_err(|problem| self.place.locate(problem))?;
+                let part = whole.get(*offset as usize..).and_then(|rest| rest.get(..*size as usize));
+                part.ok_or_else(|| self.problem("the image lies outside its inflated container"))?.to_vec()
+            }
+        };
+        if self.in_fatbin && self.kind() == Kind::Ptx {
+            bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
+        }
+        Ok(bytes)
+    }
+
+    /// Reads its kernels, variables and notes. Bitcode, LTO-IR and SPIR-V give an empty answer.
+    pub fn code(&self) -> Result<Code> {
+        if self.scrambled || !code::is_readable(self.kind()) {
+            return Ok(Code::default());
+        }
+        self.code_in(&self.bytes()?)
+    }
+
+    /// As [`Self::code`], for a caller that already has [`Self::bytes`].
+    pub(crate) fn code_in(&self, bytes: &[u8]) -> Result<Code> {
+        code::read(self.kind(), bytes).map_err(|problem| {
+            let message = format!("in the {} {}: {}", self.target(), self.kind(), problem.message);
+            // Offsets within compressed images have no place in the file.
+            let within = if self.compression() == Compression::None { problem.offset } else { 0 };
+            self.place.locate(Problem { offset: self.offset().saturating_add(within), message, ..problem })
+        })
+    }
+
+    /// The major version of the toolkit that made a cubin, inflating it if its header does not tell.
+    pub(crate) fn toolkit(&self) -> Option<u32> {
+        self.identity.toolkit.or_else(|| code::identify(&Blob::from_bytes(self.bytes().ok()?)).ok()??.toolkit)
+    }
+
+    fn problem(&self, message: &str) -> Problem {
+        self.place.locate(Problem::new(self.offset(), message))
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Image {
+    pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
+        matches!((&self.payload, &other.payload),
+            (Payload::Part { stream: a, .. }, Payload::Part { stream: b, .. }) if Arc::ptr_eq(a, b))
+    }
+
+    /// While the result is held, the images that share this one's stream do not inflate it again.
+    pub(crate) fn hold_stream(&self) -> Option<Arc<Vec<u8>>> {
+        match &self.payload {
+            Payload::Own(_) => None,
+            Payload::Part { stream, .. } => stream.inflate().ok(),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Tells what a file is by its content, and collects what the readers of each format find.
+
+use std::sync::Arc;
+
+use super::binary::MAX_NESTING;
+use super::container::{self, Container, Format, archive, host};
+use super::descriptor::{Image, Payload, Place};
+use super::problem::Result;
+use super::source::Blob;
+use super::{Binary, Kind, Problem, ReadOptions, Target, code, elf};
+
+/// Formats that can hold device code and that we only name, by their first bytes.
+const UNREAD_FORMATS: [(&[u8], &str); 5] = [
+    (b"AKS2", "an AOTriton kernel archive (AKS2)"),
+    (b"\xed\xab\xee\xdb", "an RPM package; unpack it first"),
+    (b"hsqs", "a SquashFS image; unpack it first"),
+    (b"#!/usr/bin/env run-singularity", "a Singularity image; unpack it first"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"),
+];
+
+pub(super) struct Scanner<'a> {
+    pub options: &'a ReadOptions,
+    pub found: Binary,
+    pub place: Place,
+    /// The container that new images belong to.
+    container: Option<usize>,
+    depth: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(options: &'a ReadOptions, depth: usize) -> Self {
+        Self { options, found: Binary::default(), place: Place::default(), container: None, depth }
+    }
+
+    pub fn finish(self) -> Binary {
+        self.found
+    }
+
+    /// Reads a whole file or archive member.
+    pub fn file(&mut self, blob: &Blob) -> Result<()> {
+        let head = blob.head(code::HEAD_SIZE)?;
+        if archive::is_archive(&head) {
+            return archive::read(self, blob);
+        }
+        if container::format_of(&head).is_some() {
+            return container::read_run(self, blob);
+        }
+        if let Some((_, name)) = UNREAD_FORMATS.iter().find(|(magic, _)| head.starts_with(magic)) {
+            self.unread(name);
+            return Ok(());
+        }
+        let is_host_elf =
+            head.starts_with(elf::MAGIC) && !elf::Header::of(&head).is_some_and(|elf| elf.is_gpu());
+        match if is_host_elf { None } else { code::identify(blob)? } {
+            Some(identity) if identity.kind != Kind::Host => {
+                self.found.is_link_input |= identity.relocatable;
+                self.add(Image::new(identity, Payload::plain(blob.clone())));
+                Ok(())
+            }
+            _ => host::read(self, blob, &head),
+        }
+    }
+
+    /// Reads an entry of a container, which says that it is for `label`.
+    pub fn entry(&mut self, blob: &Blob, label: Target) -> Result<()> {
+        let head = blob.head(code::HEAD_SIZE)?;
+        if container::format_of(&head).is_some() {
+            return self.nested(blob, |scanner| container::read_run(scanner, blob));
+        }
+        self.add(code::labelled(code::identify(blob)?, label, Payload::plain(blob.clone())));
+        Ok(())
+    }
+
+    pub fn add(&mut self, image: Image) {
+        self.found.images.push(Image { place: self.place.clone(), container: self.container, ..image });
+    }
+
+    pub fn report(&mut self, problem: Problem) {
+        self.found.problems.push(self.place.locate(problem));
+    }
+
+    pub fn unread(&mut self, what: &str) {
+        if !self.found.unread.iter().any(|known| known == what) {
+            self.found.unread.push(what.into());
+        }
+    }
+
+    /// Runs `read`, and notes its failure instead of passing it on.
+    pub fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        read(self).map_err(|problem| self.report(problem)).ok()
+    }
+
+    /// Runs `read` on something that may only look like device code. Unless it finds an image, and no damage
+    /// either or damage is `expected`, it leaves no trace.
+    pub fn try_out(&mut self, expected: bool, read: impl FnOnce(&mut Self) -> Result<u64>) -> Option<u64> {
+        let found = &self.found;
+        let (images, containers, problems) =
+            (found.images.len(), found.containers.len(), found.problems.len());
+        let unread = found.unread.len();
+        let size = self.attempt(read);
+        let found = &mut self.found;
+        if found.images.len() > images && (expected || found.problems.len() == problems) {
+            return Some(size.unwrap_or(u64::MAX));
+        }
+        found.images.truncate(images);
+        found.containers.truncate(containers);
+        found.problems.truncate(problems);
+        found.unread.truncate(unread);
+        None
+    }
+
+    /// Gives the images that `read` adds a container of their own, unless it lies in one already.
+    /// `read` returns the bytes that the container takes.
+    pub fn in_container(
+        &mut self,
+        format: Format,
+        blob: &Blob,
+        read: impl FnOnce(&mut Self) -> Result<u64>,
+    ) -> Result<u64> {
+        if self.container.is_some() {
+            return read(self);
+        }
+        let (index, images) = (self.found.containers.len(), self.found.images.len());
+        self.container = Some(index);
+        let size = read(self);
+        self.container = None;
+        if self.found.images.len() > images {
+            let size = *size.as_ref().unwrap_or(&blob.len());
+            self.found.containers.push(Container { format, offset: blob.start(), size, key: None });
+        }
+        size
+    }
+
+    pub fn in_section<T>(&mut self, name: Option<&Arc<str>>, read: impl FnOnce(&mut Self) -> Result<T>) {
+        self.place.section = name.cloned();
+        self.attempt(read);
+        self.place.section = None;
+    }
+
+    pub fn nested(&mut self, blob: &Blob, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        if self.depth >= MAX_NESTING {
+            return Err(blob.problem(0, too_deep()));
+        }
+        self.depth += 1;
+        let result = read(self);
+        self.depth -= 1;
+        result
+    }
+}
+
+pub(crate) fn too_deep() -> String {
+    format!("archives are nested deeper than the limit of {MAX_NESTING}")
+}

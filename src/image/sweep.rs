@@ -1,0 +1,154 @@
+//! Searches ordinary data for containers and bare images. A hit that does not validate is no damage.
+
+use std::io::{BufReader, Read, Seek};
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use object::ReadCache;
+
+use super::compress::{self, Compression, Packed};
+use super::container::{self, bundle, compressed_bundle, fatbin, offload};
+use super::descriptor::{Image, Payload};
+use super::elf::{self, Elf};
+use super::problem::Result;
+use super::scan::Scanner;
+use super::source::Blob;
+use super::{Target, code};
+
+/// Small enough to stay in the cache between being read and being searched.
+const CHUNK: u64 = 256 << 10;
+/// What one thread searches before the hits are followed up.
+const SHARE: u64 = 16 << 20;
+const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+const PTX_START: &[u8] = b".version";
+
+static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let magics = [
+        fatbin::MAGIC,
+        bundle::MAGIC,
+        compressed_bundle::MAGIC,
+        offload::MAGIC,
+        elf::MAGIC,
+        PTX_START,
+        ZSTD_MAGIC,
+    ];
+    let searcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(magics);
+    searcher.expect("a few short patterns are within the searcher's limits")
+});
+
+/// What kind of data is being searched.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Context {
+    /// Part of an object, library or program.
+    Host,
+    /// A host file that is cut short or lost its tables, where half a container is worth reporting.
+    DamagedHost,
+    /// A file of unknown format. PTX in it is most likely source code or documentation.
+    Unknown,
+    /// What follows a damaged container. Its images are not bare ones, and may be cut short.
+    AfterDamage,
+}
+
+#[derive(Clone, Copy)]
+enum Hit {
+    Container,
+    Elf,
+    Ptx,
+    Zstd,
+}
+
+pub(super) fn containers(scanner: &mut Scanner, blob: &Blob) -> Result<()> {
+    sweep(scanner, blob, Context::AfterDamage)
+}
+
+pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Result<()> {
+    let deep = scanner.options.deep;
+    let mut searched = 0;
+    let mut claimed = 0;
+    while searched < blob.len() {
+        let shares = (0..scanner.options.threads.max(1) as u64).map(|share| searched + share * SHARE);
+        let shares: Vec<u64> = shares.take_while(|&start| start < blob.len()).collect();
+        let search = |start: u64| search(blob, start, context, deep);
+        let hits = std::thread::scope(|scope| {
+            let helpers: Vec<_> =
+                shares.iter().skip(1).map(|&start| scope.spawn(move || search(start))).collect();
+            let joined = helpers.into_iter().map(|helper| helper.join().expect("searching does not panic"));
+            std::iter::once(search(searched)).chain(joined).collect::<Result<Vec<_>>>()
+        })?;
+        for (offset, hit) in hits.into_iter().flatten() {
+            if offset >= claimed {
+                let is_damaged = context == Context::DamagedHost;
+                let size = scanner.try_out(is_damaged, |scanner| follow(scanner, blob, offset, hit));
+                claimed = offset.saturating_add(size.unwrap_or(0));
+            }
+        }
+        searched = claimed.max(searched + shares.len() as u64 * SHARE);
+    }
+    Ok(())
+}
+
+fn search(blob: &Blob, start: u64, context: Context, deep: bool) -> Result<Vec<(u64, Hit)>> {
+    const LOOKAHEAD: u64 = 64;
+    let mut hits = Vec::new();
+    let mut buffer = Vec::new();
+    for chunk in (start..blob.len().min(start + SHARE)).step_by(CHUNK as usize) {
+        buffer.resize((blob.len() - chunk).min(CHUNK + LOOKAHEAD) as usize, 0);
+        blob.read_into(&mut buffer, chunk)?;
+        for found in SEARCHER.find_iter(&buffer).take_while(|found| found.start() < CHUNK as usize) {
+            let head = buffer.split_at(found.start()).1;
+            let hit = if head.starts_with(elf::MAGIC) {
+                elf::Header::of(head).filter(elf::Header::is_gpu).map(|_| Hit::Elf)
+            } else if let Some(rest) = head.strip_prefix(PTX_START) {
+                let is_numbered = rest.trim_ascii_start().first().is_some_and(u8::is_ascii_digit);
+                (is_numbered && context != Context::Unknown).then_some(Hit::Ptx)
+            } else if head.starts_with(ZSTD_MAGIC) {
+                deep.then_some(Hit::Zstd)
+            } else {
+                container::is_plausible(head).then_some(Hit::Container)
+            };
+            let hit = hit.filter(|hit| context != Context::AfterDamage || matches!(hit, Hit::Container));
+            hits.extend(hit.map(|hit| (chunk + found.start() as u64, hit)));
+        }
+    }
+    Ok(hits)
+}
+
+/// Reads what starts at `offset`, and returns its size.
+fn follow(scanner: &mut Scanner, blob: &Blob, offset: u64, hit: Hit) -> Result<u64> {
+    let rest = blob.tail(offset);
+    let image = match hit {
+        Hit::Container => return container::read_one(scanner, &rest),
+        Hit::Zstd => return bare_frame(scanner, &rest),
+        Hit::Elf => rest.clamped(0, Elf::parse(&ReadCache::new(rest.reader()))?.extent),
+        Hit::Ptx => code::ptx::embedded_module(blob, offset)?,
+    };
+    if let Some(identity) = code::identify(&image)? {
+        scanner.add(Image::new(identity, Payload::plain(image.clone())));
+    }
+    Ok((image.start() + image.len()).saturating_sub(rest.start()))
+}
+
+/// Reads a zstd frame that holds one image, as cuBLASLt keeps some of its cubins.
+fn bare_frame(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
+    let limit = scanner.options.max_inflate;
+    let failed = |error: std::io::Error| blob.problem(0, error.to_string());
+    let mut input = BufReader::new(blob.reader());
+    let mut bytes = Vec::new();
+    {
+        let mut frame = compress::decoder(Compression::Zstd, &mut input).map_err(failed)?.take(limit);
+        frame.by_ref().take(code::HEAD_SIZE).read_to_end(&mut bytes).map_err(failed)?;
+        if !elf::Header::of(&bytes).is_some_and(|header| header.is_gpu()) && !code::ptx::starts_module(&bytes)
+        {
+            return Ok(0);
+        }
+        frame.read_to_end(&mut bytes).map_err(failed)?;
+    }
+    let stored = blob.clamped(0, input.stream_position().map_err(failed)?);
+    let packed = Packed::new(stored.clone(), Compression::Zstd, bytes.len() as u64, limit)?;
+    scanner.add(code::labelled(
+        code::identify(&Blob::from_bytes(bytes))?,
+        Target::unknown(),
+        Payload::Own(packed),
+    ));
+    Ok(stored.len())
+}

@@ -1,0 +1,84 @@
+//! Wording shared by the library's messages and the program's reports.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+/// Makes text from an input safe for a terminal, by escaping what would move the cursor or reorder a line.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    let is_hazard =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_hazard) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if is_hazard(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// A byte count in binary units: `512 B`, `1.5 MiB`.
+pub(crate) fn bytes(count: u64) -> String {
+    let mut value = count as f64;
+    let mut unit = "B";
+    for larger in ["KiB", "MiB", "GiB", "TiB"] {
+        if value < 1024.0 {
+            break;
+        }
+        (value, unit) = (value / 1024.0, larger);
+    }
+    if value.fract() == 0.0 { format!("{value} {unit}") } else { format!("{value:.1} {unit}") }
+}
+
+/// `1 image`, `2 images`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The items with commas between them.
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    short_list(items, usize::MAX)
+}
+
+/// The first `most` items, and how many more there are.
+pub(crate) fn short_list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Up to three of `known` that `typed` may be a slip for, the closest first.
+pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let typed = typed.to_lowercase();
+    let score = |name: &str| strsim::normalized_damerau_levenshtein(&typed, &name.to_lowercase());
+    let mut scored: Vec<_> = known.into_iter().map(|name| (score(name), name)).collect();
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take_while(|(score, _)| *score >= 0.4).take(3).map(|(_, name)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_direction_marks_become_visible() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}é"), "a\\u{1b}[2J\\n\\u{202e}é");
+    }
+
+    #[test]
+    fn sizes_use_binary_units() {
+        assert_eq!(
+            [0, 1023, 1024, 1536, 256 << 20].map(bytes),
+            ["0 B", "1023 B", "1 KiB", "1.5 KiB", "256 MiB"]
+        );
+    }
+
+    #[test]
+    fn long_lists_count_what_they_leave_out() {
+        assert_eq!(short_list(1..=5, 2), "1, 2 and 3 more");
+        assert_eq!(short_list(1..=2, 2), "1, 2");
+    }
+}
