@@ -1,0 +1,105 @@
+//! The ways in which an image can fail to fit.
+
+use std::fmt;
+
+use crate::image::{Image, Kind, Target, Version};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Vendor {
+    Nvidia,
+    Amd,
+    Host,
+    Other,
+}
+
+impl Vendor {
+    pub fn of(target: &Target) -> Self {
+        match target {
+            Target::Sm(_) | Target::Compute(_) | Target::Lto(_) => Self::Nvidia,
+            Target::Gfx(_) => Self::Amd,
+            Target::Host(_) => Self::Host,
+            Target::Other(name) if name.starts_with("nvptx") => Self::Nvidia,
+            Target::Other(name) if name.starts_with("amdg") => Self::Amd,
+            Target::Other(_) => Self::Other,
+        }
+    }
+
+    /// The software whose version stands for the driver's.
+    pub fn stack(self) -> &'static str {
+        if self == Self::Amd { "ROCm" } else { "CUDA" }
+    }
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Nvidia => "NVIDIA GPUs",
+            Self::Amd => "AMD GPUs",
+            Self::Host => "CPUs",
+            Self::Other => "other devices",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Feature {
+    Xnack,
+    Sramecc,
+}
+
+/// Ordered from the farthest miss to the nearest, which is the one worth explaining.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Obstacle {
+    OtherVendor,
+    OtherCpu,
+    OtherMajor,
+    OtherProcessor,
+    OutsideGenericFamily,
+    PtxForLaterChip,
+    LaterMinor,
+    OutsideFamily,
+    OneChipOnly,
+    /// It would fit, but this runtime has no compiler for it.
+    NeedsCompiler,
+    Feature {
+        feature: Feature,
+        image: bool,
+    },
+    PtxVersion {
+        needs: Version,
+    },
+    Toolkit {
+        major: u32,
+    },
+    Zstd,
+    CodeObjectVersion {
+        needs: Version,
+    },
+    GenericNeedsRocm,
+    // From here on the image may work after all.
+    UnreadKind,
+    Mislabelled,
+    ThorRenamed,
+    Tegra,
+}
+
+impl Obstacle {
+    pub fn is_doubt(self) -> bool {
+        self >= Self::UnreadKind
+    }
+}
+
+/// How well an image fits; the greater, the better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Fit {
+    pub is_native: bool,
+    is_linked: bool,
+    closeness: u32,
+}
+
+impl Fit {
+    pub fn new(image: &Image, closeness: u32) -> Self {
+        let is_native = matches!(image.kind(), Kind::Cubin | Kind::CodeObject | Kind::Host);
+        Self { is_native, is_linked: !image.is_relocatable(), closeness }
+    }
+}

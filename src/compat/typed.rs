@@ -1,0 +1,211 @@
+//! Targets and driver versions as people type them: `9.0`, `SM90`, `RTX 4090`, `8.0;9.0+PTX`, `535.104.05`.
+
+use super::drivers;
+use crate::chips::{AMD, AmdChip, NVIDIA, NvidiaChip};
+use crate::image::{Gfx, ParseError, Sm, Target, Variant, Version};
+use crate::text;
+
+/// Words in product names that do not tell chips apart.
+const BRANDS: [&str; 9] = ["nvidia", "geforce", "tesla", "quadro", "amd", "instinct", "radeon", "pro", "agx"];
+const SUFFIXES: [&str; 20] = [
+    "ti",
+    "super",
+    "xt",
+    "xtx",
+    "gre",
+    "d",
+    "nvl",
+    "pcie",
+    "sxm",
+    "sxm2",
+    "sxm4",
+    "sxm5",
+    "hbm3",
+    "hbm3e",
+    "oam",
+    "laptop",
+    "gpu",
+    "graphics",
+    "generation",
+    "blackwell",
+];
+
+/// Reads a list. `9.0+PTX`, and CMake's plain `90`, stand for a cubin and for PTX.
+pub(crate) fn targets(text: &str) -> Result<Vec<Target>, ParseError> {
+    let text = text.trim().trim_matches(['"', '\'']);
+    let mut found = Vec::new();
+    for item in text.split([',', ';', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
+        let mut words: &[&str] = &item.split_whitespace().collect::<Vec<_>>();
+        while let [word, rest @ ..] = words {
+            // A product name can be several words, so the longest run that is one wins.
+            let is_target = |word: &&str| spelled(word).is_some() && word.contains(['.', '_']);
+            let most = 1 + rest.iter().take_while(|word| !is_target(word)).count();
+            match (1..=most).rev().find_map(|count| Some((product(&words[..count].join(" "))?, count))) {
+                Some((target, count)) => {
+                    found.push(target);
+                    words = &words[count..];
+                }
+                None => {
+                    let is_product = !rest.is_empty() && word.chars().all(char::is_alphabetic);
+                    found.extend(spelled(word).ok_or_else(|| unknown(if is_product { item } else { word }))?);
+                    words = rest;
+                }
+            }
+        }
+    }
+    found.iter().try_for_each(check_features)?;
+    if found.is_empty() { Err(unknown(text)) } else { Ok(found) }
+}
+
+fn spelled(word: &str) -> Option<Vec<Target>> {
+    let word = word.to_lowercase();
+    if let Some(target) =
+        word.parse().ok().or_else(|| Target::from_triple(&word).filter(|_| !word.starts_with("sm")))
+    {
+        return Some(vec![target]);
+    }
+    type Forms = &'static [fn(Sm) -> Target];
+    let suffixes: [(&str, Forms); 3] = [
+        ("+ptx", &[Target::Sm, Target::Compute]),
+        ("-real", &[Target::Sm]),
+        ("-virtual", &[Target::Compute]),
+    ];
+    let prefixes: [(&str, Forms); 3] =
+        [("sm", &[Target::Sm]), ("compute", &[Target::Compute]), ("lto", &[Target::Lto])];
+    let (word, by_suffix) =
+        suffixes.iter().find_map(|(s, f)| Some((word.strip_suffix(s)?, Some(*f)))).unwrap_or((&word, None));
+    let (number, by_prefix) =
+        prefixes.iter().find_map(|(p, f)| Some((word.strip_prefix(p)?, Some(*f)))).unwrap_or((word, None));
+    let number = number.trim_start_matches(['_', '-']);
+    let (sm, unmarked): (_, Forms) = match number.split_once('.') {
+        Some((major, minor)) if minor.trim_end_matches(['a', 'f']).len() == 1 => {
+            (Sm::parse(&[major, minor].concat())?, &[Target::Sm])
+        }
+        _ => (Sm::parse(number)?, &[Target::Sm, Target::Compute]),
+    };
+    Some(by_suffix.or(by_prefix).unwrap_or(unmarked).iter().map(|form| form(sm)).collect())
+}
+
+fn products() -> impl Iterator<Item = (&'static str, Target)> {
+    let sm = |chip: &NvidiaChip| Target::Sm(Sm::new(chip.number, Variant::Plain));
+    let nvidia = NVIDIA.iter().flat_map(move |chip| chip.products.iter().map(move |&name| (name, sm(chip))));
+    let amd = AMD
+        .iter()
+        .flat_map(|chip| chip.products.iter().map(|&name| (name, Target::Gfx(Gfx::any(chip.name)))));
+    nvidia.chain(amd)
+}
+
+fn product(name: &str) -> Option<Target> {
+    let key = |name: &str| {
+        let name = name.to_lowercase();
+        let is_memory = |word: &str| word.strip_suffix("gb").is_some_and(|size| size.parse::<u32>().is_ok());
+        let words = name
+            .split([' ', '-', '_'])
+            .filter(|w| !BRANDS.contains(w) && !SUFFIXES.contains(w) && !is_memory(w));
+        let key: String = words.collect();
+        ["xtx", "xt", "ti"].iter().find_map(|suffix| key.strip_suffix(suffix)).unwrap_or(&key).to_owned()
+    };
+    // With its `PRO`, this name would be taken for the Turing card "RTX 6000".
+    let is_ambiguous = key(name) == "rtx6000" && !name.to_lowercase().contains("pro");
+    let wanted = key(name);
+    products().find(|(known, _)| key(known) == wanted && !is_ambiguous).map(|(_, target)| target)
+}
+
+fn check_features(target: &Target) -> Result<(), ParseError> {
+    let Target::Gfx(gfx) = target else { return Ok(()) };
+    let Some(chip) = AmdChip::find(&gfx.processor) else { return Ok(()) };
+    match [("xnack", gfx.xnack, chip.xnack), ("sramecc", gfx.sramecc, chip.sramecc)]
+        .iter()
+        .find(|f| f.1.is_some() && !f.2)
+    {
+        Some((feature, ..)) => {
+            Err(ParseError::new(format!("{} has no {feature} setting; leave it out", chip.name)))
+        }
+        None => Ok(()),
+    }
+}
+
+fn unknown(typed: &str) -> ParseError {
+    let numbered: Vec<_> = NVIDIA.iter().map(|chip| format!("sm_{}", chip.number)).collect();
+    let known = numbered.iter().map(String::as_str).chain(AMD.iter().map(|chip| chip.name));
+    let nearest = text::nearest(typed, known.chain(products().map(|(name, _)| name)));
+    let advice = match nearest.is_empty() {
+        true => "targets look like sm_90, 9.0, gfx90a:xnack- or H100".into(),
+        false => format!("the nearest known names are {}", text::list(nearest)),
+    };
+    ParseError::new(format!("`{typed}` is not a known target or product; {advice}"))
+}
+
+fn version(text: &str, label: &str) -> Result<Version, ParseError> {
+    let text = text.trim().to_lowercase();
+    let text = text.strip_prefix(label).unwrap_or(&text).trim_start_matches([' ', '-', '_', 'v', 'r']);
+    text.split('-').next().unwrap_or(text).parse()
+}
+
+/// Reads a CUDA version such as `12.4`, or a driver number such as `535.104.05`.
+pub(crate) fn cuda_version(text: &str) -> Result<Version, ParseError> {
+    let version = version(text, "cuda")?;
+    let known = if version.major < 100 { Some(version) } else { drivers::cuda_of_driver(version.major) };
+    known.ok_or_else(|| {
+        let number = version.major;
+        ParseError::new(format!(
+            "driver {number} is not one we know; give the CUDA version that nvidia-smi shows, such as 12.4"
+        ))
+    })
+}
+
+pub(crate) fn rocm_version(text: &str) -> Result<Version, ParseError> {
+    version(text, "rocm")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(text: &str) -> String {
+        targets(text).map_or_else(|error| error.to_string(), text::list)
+    }
+
+    #[test]
+    fn every_spelling_of_a_target_gives_its_canonical_name() {
+        for text in [
+            "sm_90",
+            "9.0",
+            "sm90",
+            " SM_90\r\n",
+            "90-real",
+            "H100",
+            "h200",
+            "NVIDIA H100 80GB HBM3",
+            "nvptx64-nvidia-cuda--sm_90",
+        ] {
+            assert_eq!(names(text), "sm_90", "{text}");
+        }
+        assert_eq!(names("GeForce RTX 4070 Ti SUPER"), "sm_89");
+        assert_eq!(names("rx7900xtx"), "gfx1100");
+        assert_eq!(names("amdgcn-amd-amdhsa--GFX90A:xnack-:sramecc+"), "gfx90a:sramecc+:xnack-");
+    }
+
+    #[test]
+    fn lists_of_build_systems_are_read() {
+        assert_eq!(names("8.0 8.6;9.0a+PTX"), "sm_80, sm_86, sm_90a, compute_90a");
+        assert_eq!(names("80-real;90;100f-virtual"), "sm_80, sm_90, compute_90, compute_100f");
+        assert_eq!(names("RTX 4090, mi300x A100 sm_130 gfx1300"), "sm_89, gfx942, sm_80, sm_130, gfx1300");
+    }
+
+    #[test]
+    fn slips_get_the_nearest_names() {
+        assert!(names("gxf1032").contains("nearest known names are gfx1032"));
+        assert!(names("RTX 4099").contains("RTX 4090"));
+        assert!(names("RTX 6000").contains("not a known target"));
+        assert_eq!(names("gfx1100:xnack+"), "gfx1100 has no xnack setting; leave it out");
+    }
+
+    #[test]
+    fn driver_numbers_become_cuda_versions() {
+        for text in ["12.2", "12.2.1", "535.104.05", "r535", " CUDA 12.2"] {
+            assert_eq!(cuda_version(text), Ok(Version::new(12, 2)), "{text}");
+        }
+        assert!(cuda_version("twelve").is_err() && cuda_version("999.1").is_err());
+    }
+}
