@@ -1,1 +1,18 @@
-//! GPU images and an offload runtime.
+//! Reads the device code in GPU binaries, tells which devices it runs on, and runs it.
+//!
+//! - [`image`] finds images and their kernels in any file, with no driver or toolkit.
+//! - [`compat`] chooses the image for a device, or says why none fits.
+//! - [`runtime`] loads images, moves memory and launches kernels.
+//!
+//! The default feature `cli` builds the `omptgt` program. Turn it off to use the library alone.
+
+// Some of what the library finds out is only shown by the program.
+#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+
+mod chips;
+pub mod compat;
+pub mod image;
+mod omp;
+mod plugins;
+pub mod runtime;
+mod text;

@@ -1,0 +1,3 @@
+//! What OpenMP adds to the runtime.
+
+pub(crate) mod launch_plan;

@@ -1,0 +1,150 @@
+//! The driver's entry points, resolved once.
+//!
+//! cudarc supplies the types and finds the library. Its own wrappers are not used: they panic on a missing
+//! symbol, and return error codes as a closed enum, for which a code from a newer driver is undefined behaviour.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::ptr;
+use std::sync::LazyLock;
+
+use cudarc::driver::sys::{
+    self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUmodule, CUresult, CUstream,
+};
+
+use crate::plugins::{Error, ErrorKind, Result};
+
+/// A `CUresult` that may hold any number.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+#[must_use]
+pub(super) struct Status(c_uint);
+
+macro_rules! entry_points {
+    ($($name:ident($($param:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub(super) struct Api {
+            $(pub $name: unsafe extern "C" fn($($param),*) -> Status,)*
+        }
+
+        impl Api {
+            fn resolve(library: &libloading::Library) -> std::result::Result<Self, &'static str> {
+                // SAFETY: each signature is the one that cuda.h gives the symbol.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name)).map_err(|_| stringify!($name))?,)* }) }
+            }
+        }
+    };
+}
+
+entry_points! {
+    cuInit(c_uint);
+    cuDriverGetVersion(*mut c_int);
+    cuGetErrorName(Status, *mut *const c_char);
+    cuGetErrorString(Status, *mut *const c_char);
+    cuDeviceGetCount(*mut c_int);
+    cuDeviceGet(*mut CUdevice, c_int);
+    cuDeviceGetName(*mut c_char, c_int, CUdevice);
+    cuDeviceGetAttribute(*mut c_int, sys::CUdevice_attribute, CUdevice);
+    cuDeviceTotalMem_v2(*mut usize, CUdevice);
+    cuDeviceCanAccessPeer(*mut c_int, CUdevice, CUdevice);
+    cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
+    cuDevicePrimaryCtxRelease_v2(CUdevice);
+    cuCtxSetCurrent(CUcontext);
+    cuCtxEnablePeerAccess(CUcontext, c_uint);
+    cuMemAlloc_v2(*mut CUdeviceptr, usize);
+    cuMemFree_v2(CUdeviceptr);
+    cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
+    cuMemFreeHost(*mut c_void);
+    cuMemcpyHtoDAsync_v2(CUdeviceptr, *const c_void, usize, CUstream);
+    cuMemcpyDtoHAsync_v2(*mut c_void, CUdeviceptr, usize, CUstream);
+    cuMemcpyDtoDAsync_v2(CUdeviceptr, CUdeviceptr, usize, CUstream);
+    cuMemcpyPeerAsync(CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, usize, CUstream);
+    cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
+    cuModuleLoadDataEx(*mut CUmodule, *const c_void, c_uint, *mut sys::CUjit_option, *mut *mut c_void);
+    cuModuleUnload(CUmodule);
+    cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char);
+    cuModuleGetGlobal_v2(*mut CUdeviceptr, *mut usize, CUmodule, *const c_char);
+    cuFuncGetAttribute(*mut c_int, sys::CUfunction_attribute, CUfunction);
+    cuFuncSetAttribute(CUfunction, sys::CUfunction_attribute, c_int);
+    cuLaunchKernel(CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream, *mut *mut c_void, *mut *mut c_void);
+    cuStreamCreate(*mut CUstream, c_uint);
+    cuStreamDestroy_v2(CUstream);
+    cuStreamQuery(CUstream);
+    cuStreamSynchronize(CUstream);
+    cuStreamWaitEvent(CUstream, CUevent, c_uint);
+    cuEventCreate(*mut CUevent, c_uint);
+    cuEventDestroy_v2(CUevent);
+    cuEventRecord(CUevent, CUstream);
+    cuEventQuery(CUevent);
+    cuEventSynchronize(CUevent);
+    cuEventElapsedTime(*mut f32, CUevent, CUevent);
+}
+
+/// Calls an entry point, and turns its status into a result that names it.
+macro_rules! call {
+    ($api:expr, $name:ident($($argument:expr),*)) => {
+        $api.check(($api.$name)($($argument),*), stringify!($name))
+    };
+}
+pub(super) use call;
+
+impl Status {
+    pub fn is(self, result: CUresult) -> bool {
+        self.0 == result as c_uint
+    }
+
+    fn kind(self) -> ErrorKind {
+        match self.0 {
+            2 => ErrorKind::OutOfMemory,
+            209 => ErrorKind::Incompatible,
+            200 | 218 | 222 | 300..=303 => ErrorKind::InvalidImage,
+            500 => ErrorKind::NotFound,
+            701 => ErrorKind::InvalidArgument,
+            700 | 702 | 710 | 714..=719 => ErrorKind::Fault,
+            _ => ErrorKind::Driver,
+        }
+    }
+}
+
+impl Api {
+    /// Loads and starts the driver, once for the process.
+    pub fn get() -> Result<&'static Self> {
+        static API: LazyLock<Result<Api>> = LazyLock::new(Api::start);
+        API.as_ref().map_err(Clone::clone)
+    }
+
+    fn start() -> Result<Self> {
+        let unavailable = |reason: String| Error::new(ErrorKind::Unavailable, reason);
+        // SAFETY: loading NVIDIA's driver runs only its own initialisers. `culib` panics if it is absent.
+        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
+        let library = library
+            .ok_or_else(|| unavailable("libcuda.so.1 not found: no NVIDIA driver is installed".into()))?;
+        let api = Self::resolve(library)
+            .map_err(|symbol| unavailable(format!("the driver lacks {symbol}: it is older than CUDA 11")))?;
+        // SAFETY: the flags must be 0.
+        let status = unsafe { (api.cuInit)(0) };
+        if status.is(CUresult::CUDA_ERROR_STUB_LIBRARY) {
+            let reason = "libcuda.so is the toolkit's stub, not a driver; take its `stubs` folder out of LD_LIBRARY_PATH";
+            return Err(unavailable(reason.into()));
+        }
+        api.check(status, "cuInit").map_err(|error| unavailable(error.to_string()))?;
+        Ok(api)
+    }
+
+    #[inline]
+    pub fn check(&self, status: Status, call: &str) -> Result<()> {
+        if status.is(CUresult::CUDA_SUCCESS) { Ok(()) } else { Err(self.error(status, call)) }
+    }
+
+    #[cold]
+    fn error(&self, status: Status, call: &str) -> Error {
+        let [name, meaning] = [self.cuGetErrorName, self.cuGetErrorString].map(|describe| {
+            let mut text = ptr::null();
+            // SAFETY: the driver stores a static string, or leaves null for a code that it does not know.
+            unsafe {
+                let _ = describe(status, &mut text);
+                if text.is_null() { "unknown error".into() } else { CStr::from_ptr(text).to_string_lossy() }
+            }
+        });
+        Error::new(status.kind(), format!("{meaning} ({name}, {}, from {call})", status.0))
+    }
+}

@@ -1,0 +1,114 @@
+//! A GPU's context and memory.
+
+use std::ptr;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUcontext, CUdevice, CUresult};
+
+use super::api::{Api, call};
+use super::module::Module;
+use super::stream::{Event, Stream};
+use crate::image::Kind;
+use crate::plugins::{Address, MemoryKind, RawDevice, RawEvent, RawModule, RawStream, Result, own};
+
+/// One of the driver's opaque pointers.
+#[derive(Clone, Copy)]
+pub(super) struct Handle<T>(pub T);
+
+// SAFETY: the driver API is thread-safe, and a handle is only ever passed back to it.
+unsafe impl<T> Send for Handle<*mut T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Handle<*mut T> {}
+
+/// A reference to a primary context, held by everything that was made in it.
+pub(super) struct Context {
+    api: &'static Api,
+    device: CUdevice,
+    pub handle: Handle<CUcontext>,
+}
+
+impl Context {
+    /// Makes the context current. Other code on this thread may have changed that since the last call.
+    #[inline]
+    pub fn enter(&self) -> Result<&'static Api> {
+        // SAFETY: we hold a reference to the context.
+        unsafe { call!(self.api, cuCtxSetCurrent(self.handle.0))? };
+        Ok(self.api)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this gives back the reference that `Device::open` took.
+        let _ = unsafe { (self.api.cuDevicePrimaryCtxRelease_v2)(self.device) };
+    }
+}
+
+pub(super) struct Device(pub Arc<Context>);
+
+impl Device {
+    pub fn open(api: &'static Api, device: CUdevice) -> Result<Self> {
+        let mut handle = ptr::null_mut();
+        // SAFETY: the driver writes one handle.
+        unsafe { call!(api, cuDevicePrimaryCtxRetain(&mut handle, device))? };
+        Ok(Self(Arc::new(Context { api, device, handle: Handle(handle) })))
+    }
+}
+
+impl RawDevice for Device {
+    fn alloc(&self, kind: MemoryKind, len: usize) -> Result<Address> {
+        let api = self.0.enter()?;
+        let (mut on_device, mut on_host) = (0, ptr::null_mut());
+        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+        // SAFETY: the driver writes one address.
+        unsafe {
+            match kind {
+                MemoryKind::Device => call!(api, cuMemAlloc_v2(&mut on_device, len)).map(|()| on_device),
+                MemoryKind::Pinned => {
+                    call!(api, cuMemHostAlloc(&mut on_host, len, flags)).map(|()| on_host as Address)
+                }
+            }
+        }
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: Address, _len: usize) -> Result<()> {
+        let api = self.0.enter()?;
+        // SAFETY: the caller promises that the block is ours, of this kind, and unused.
+        unsafe {
+            match kind {
+                MemoryKind::Device => call!(api, cuMemFree_v2(address)),
+                MemoryKind::Pinned => call!(api, cuMemFreeHost(address as *mut _)),
+            }
+        }
+    }
+
+    unsafe fn load(&self, kind: Kind, image: &[u8]) -> Result<Box<dyn RawModule>> {
+        // SAFETY: the caller trusts the image.
+        Ok(Box::new(unsafe { Module::load(self.0.clone(), kind, image)? }))
+    }
+
+    fn stream(&self) -> Result<Box<dyn RawStream>> {
+        Ok(Box::new(Stream::new(self.0.clone())?))
+    }
+
+    fn event(&self, timed: bool) -> Result<Box<dyn RawEvent>> {
+        Ok(Box::new(Event::new(self.0.clone(), timed)?))
+    }
+
+    fn connect(&self, peer: &dyn RawDevice) -> Result<()> {
+        let (api, peer) = (self.0.enter()?, &own::<Self>(peer)?.0);
+        let mut is_reachable = 0;
+        // SAFETY: the driver writes one integer, and both contexts are alive.
+        let status = unsafe {
+            call!(api, cuDeviceCanAccessPeer(&mut is_reachable, self.0.device, peer.device))?;
+            if is_reachable == 0 {
+                return Ok(());
+            }
+            (api.cuCtxEnablePeerAccess)(peer.handle.0, 0)
+        };
+        // Without a direct path the driver copies through the host.
+        let is_harmless = status.is(CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
+            || status.is(CUresult::CUDA_ERROR_TOO_MANY_PEERS);
+        if is_harmless { Ok(()) } else { api.check(status, "cuCtxEnablePeerAccess") }
+    }
+}

@@ -1,0 +1,113 @@
+//! Loaded images and their kernels.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{CUfunction, CUfunction_attribute as Attribute, CUjit_option, CUmodule};
+use parking_lot::Mutex;
+
+use super::api::{Api, call};
+use super::device::{Context, Handle};
+use crate::image::{self, Kind, code::ptx};
+use crate::plugins::{Address, Error, RawKernel, RawModule, Result};
+use crate::text::printable;
+
+const LOG_SIZE: usize = 16 << 10;
+
+pub(super) struct Module {
+    context: Arc<Context>,
+    handle: Handle<CUmodule>,
+}
+
+impl Module {
+    /// # Safety
+    /// The driver gets no length, so the image must be whole and trusted.
+    pub unsafe fn load(context: Arc<Context>, kind: Kind, image: &[u8]) -> Result<Self> {
+        let api = context.enter()?;
+        // The driver takes a byte-order mark for a damaged image.
+        let image: Cow<[u8]> = match kind {
+            Kind::Ptx => [ptx::decode(image).replace("\r\n", "\n").as_bytes(), b"\0"].concat().into(),
+            _ => image.into(),
+        };
+        let mut log = vec![0u8; LOG_SIZE];
+        let mut options =
+            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), (LOG_SIZE - 1) as *mut c_void];
+        let mut handle = ptr::null_mut();
+        // SAFETY: the caller vouches for the image, and the log is as long as we say.
+        let loaded = unsafe {
+            call!(
+                api,
+                cuModuleLoadDataEx(
+                    &mut handle,
+                    image.as_ptr().cast(),
+                    2,
+                    options.as_mut_ptr(),
+                    values.as_mut_ptr()
+                )
+            )
+        };
+        loaded.map(|()| Self { context, handle: Handle(handle) }).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+            let lines: String = log.lines().map(|line| format!("\n{}", printable(line))).collect();
+            Error::new(error.kind(), format!("{error}{lines}"))
+        })
+    }
+}
+
+impl RawModule for Module {
+    fn kernel(&self, name: &CStr, described: &mut image::Kernel) -> Result<Box<dyn RawKernel>> {
+        let api = self.context.enter()?;
+        let mut handle = ptr::null_mut();
+        // SAFETY: the module is loaded, and the driver writes one handle.
+        unsafe { call!(api, cuModuleGetFunction(&mut handle, self.handle.0, name.as_ptr()))? };
+        let get = |attribute| {
+            let mut value = 0;
+            // SAFETY: the function is alive, and the driver writes one integer.
+            unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, handle)).map(|()| value as u32) }
+        };
+        described.registers = Some(get(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?);
+        described.shared_size = Some(get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.into());
+        described.max_threads = Some(get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
+        let shared_allowed = Mutex::new(get(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?);
+        Ok(Box::new(Kernel { handle: Handle(handle), shared_allowed }))
+    }
+
+    fn global(&self, name: &CStr, _size: usize) -> Result<(Address, usize)> {
+        let api = self.context.enter()?;
+        let (mut address, mut size) = (0, 0);
+        // SAFETY: the module is loaded, and the driver writes one address and one size.
+        unsafe { call!(api, cuModuleGetGlobal_v2(&mut address, &mut size, self.handle.0, name.as_ptr()))? };
+        Ok((address, size))
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: streams keep a module alive until its kernels have completed.
+        let _ = self.context.enter().map(|api| unsafe { (api.cuModuleUnload)(self.handle.0) });
+    }
+}
+
+pub(super) struct Kernel {
+    pub handle: Handle<CUfunction>,
+    shared_allowed: Mutex<u32>,
+}
+
+impl Kernel {
+    /// Dynamic shared memory beyond 48 KiB has to be asked for.
+    pub fn allow_shared(&self, api: &Api, bytes: u32) -> Result<()> {
+        let mut allowed = self.shared_allowed.lock();
+        if bytes > *allowed {
+            let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function's module is alive.
+            unsafe { call!(api, cuFuncSetAttribute(self.handle.0, attribute, bytes as c_int))? };
+            *allowed = bytes;
+        }
+        Ok(())
+    }
+}
+
+impl RawKernel for Kernel {}

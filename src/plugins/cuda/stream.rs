@@ -1,0 +1,199 @@
+//! Streams and events.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUresult, CUstream, CUstream_flags};
+
+use super::api::{Api, Status, call};
+use super::device::{Context, Device, Handle};
+use super::module::Kernel;
+use crate::plugins::{Address, Dims, PackedArgs, RawEvent, RawKernel, RawStream, Result, Side, own};
+
+/// The keys of `cuLaunchKernel`'s `extra` list, which pass all arguments as one block.
+const PARAM_BUFFER_POINTER: *mut c_void = ptr::without_provenance_mut(1);
+const PARAM_BUFFER_SIZE: *mut c_void = ptr::without_provenance_mut(2);
+
+pub(super) struct Stream {
+    context: Arc<Context>,
+    handle: Handle<CUstream>,
+}
+
+impl Stream {
+    pub fn new(context: Arc<Context>) -> Result<Self> {
+        let api = context.enter()?;
+        let mut handle = ptr::null_mut();
+        // SAFETY: the driver writes one handle.
+        unsafe { call!(api, cuStreamCreate(&mut handle, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        Ok(Self { context, handle: Handle(handle) })
+    }
+}
+
+impl RawStream for Stream {
+    unsafe fn copy(&mut self, to: Side, from: Side, len: usize) -> Result<()> {
+        let (api, stream) = (self.context.enter()?, self.handle.0);
+        let context_of = |side| match side {
+            Side::Peer(_, device) => own::<Device>(device).map(|device| device.0.handle.0),
+            _ => Ok(self.context.handle.0),
+        };
+        // SAFETY: the caller keeps both ranges valid until the copy has completed.
+        unsafe {
+            match (to, from) {
+                (_, Side::Pinned(host) | Side::Pageable(host)) => {
+                    call!(api, cuMemcpyHtoDAsync_v2(to.address(), host as *const c_void, len, stream))
+                }
+                (Side::Pinned(host) | Side::Pageable(host), _) => {
+                    call!(api, cuMemcpyDtoHAsync_v2(host as *mut c_void, from.address(), len, stream))
+                }
+                (Side::Device(to), Side::Device(from)) => {
+                    call!(api, cuMemcpyDtoDAsync_v2(to, from, len, stream))
+                }
+                _ => call!(
+                    api,
+                    cuMemcpyPeerAsync(
+                        to.address(),
+                        context_of(to)?,
+                        from.address(),
+                        context_of(from)?,
+                        len,
+                        stream
+                    )
+                ),
+            }
+        }
+    }
+
+    unsafe fn fill(&mut self, to: Address, value: u8, len: usize) -> Result<()> {
+        let api = self.context.enter()?;
+        // SAFETY: the caller keeps the range valid until the fill has completed.
+        unsafe { call!(api, cuMemsetD8Async(to, value, len, self.handle.0)) }
+    }
+
+    unsafe fn launch(&mut self, kernel: &dyn RawKernel, dims: &Dims, args: &PackedArgs) -> Result<()> {
+        let (api, kernel) = (self.context.enter()?, own::<Kernel>(kernel)?);
+        if dims.shared > 0 {
+            kernel.allow_shared(api, dims.shared)?;
+        }
+        let mut size = args.bytes.len();
+        let bytes = args.bytes.as_ptr().cast_mut().cast();
+        let mut extra =
+            [PARAM_BUFFER_POINTER, bytes, PARAM_BUFFER_SIZE, (&raw mut size).cast(), ptr::null_mut()];
+        let extra = if args.bytes.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() };
+        let ([gx, gy, gz], [bx, by, bz]) = (dims.grid, dims.block);
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        unsafe {
+            call!(
+                api,
+                cuLaunchKernel(
+                    kernel.handle.0,
+                    gx,
+                    gy,
+                    gz,
+                    bx,
+                    by,
+                    bz,
+                    dims.shared,
+                    self.handle.0,
+                    ptr::null_mut(),
+                    extra
+                )
+            )
+        }
+    }
+
+    fn record(&mut self, event: &dyn RawEvent) -> Result<()> {
+        let (api, event) = (self.context.enter()?, own::<Event>(event)?);
+        // SAFETY: both handles are alive.
+        unsafe { call!(api, cuEventRecord(event.handle.0, self.handle.0)) }
+    }
+
+    fn wait(&mut self, event: &dyn RawEvent) -> Result<()> {
+        let (api, event) = (self.context.enter()?, own::<Event>(event)?);
+        // SAFETY: both handles are alive, and the driver allows the event to be destroyed afterwards.
+        unsafe { call!(api, cuStreamWaitEvent(self.handle.0, event.handle.0, 0)) }
+    }
+
+    fn sync(&mut self, deadline: Option<Instant>) -> Result<bool> {
+        let api = self.context.enter()?;
+        // SAFETY: the stream is alive.
+        unsafe {
+            match deadline {
+                None => call!(api, cuStreamSynchronize(self.handle.0)).map(|()| true),
+                Some(deadline) => poll(api, deadline, "cuStreamQuery", || (api.cuStreamQuery)(self.handle.0)),
+            }
+        }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: the handle is not used again. The driver frees it once its work has completed.
+        let _ = self.context.enter().map(|api| unsafe { (api.cuStreamDestroy_v2)(self.handle.0) });
+    }
+}
+
+pub(super) struct Event {
+    context: Arc<Context>,
+    handle: Handle<CUevent>,
+}
+
+impl Event {
+    pub fn new(context: Arc<Context>, timed: bool) -> Result<Self> {
+        let api = context.enter()?;
+        let flags =
+            if timed { CUevent_flags::CU_EVENT_DEFAULT } else { CUevent_flags::CU_EVENT_DISABLE_TIMING };
+        let mut handle = ptr::null_mut();
+        // SAFETY: the driver writes one handle.
+        unsafe { call!(api, cuEventCreate(&mut handle, flags as u32))? };
+        Ok(Self { context, handle: Handle(handle) })
+    }
+}
+
+impl RawEvent for Event {
+    fn sync(&self, deadline: Option<Instant>) -> Result<bool> {
+        let api = self.context.enter()?;
+        // SAFETY: the event is alive.
+        unsafe {
+            match deadline {
+                None => call!(api, cuEventSynchronize(self.handle.0)).map(|()| true),
+                Some(deadline) => poll(api, deadline, "cuEventQuery", || (api.cuEventQuery)(self.handle.0)),
+            }
+        }
+    }
+
+    fn since(&self, start: &dyn RawEvent) -> Result<Duration> {
+        let (api, start) = (self.context.enter()?, own::<Self>(start)?);
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the driver writes one float.
+        unsafe { call!(api, cuEventElapsedTime(&mut milliseconds, start.handle.0, self.handle.0))? };
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the handle is not used again. The driver frees it once it has completed.
+        let _ = self.context.enter().map(|api| unsafe { (api.cuEventDestroy_v2)(self.handle.0) });
+    }
+}
+
+/// The driver has no timed wait. This spins at first, and then sleeps for a small part of the time so far.
+fn poll(api: &Api, deadline: Instant, call: &str, query: impl Fn() -> Status) -> Result<bool> {
+    const SPIN: Duration = Duration::from_millis(2);
+    let start = Instant::now();
+    loop {
+        let status = query();
+        if !status.is(CUresult::CUDA_ERROR_NOT_READY) {
+            return api.check(status, call).map(|()| true);
+        }
+        let now = Instant::now();
+        if now >= deadline {
+            return Ok(false);
+        }
+        if now - start > SPIN {
+            std::thread::sleep(((now - start) / 64).min(deadline - now));
+        }
+    }
+}

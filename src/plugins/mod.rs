@@ -1,0 +1,135 @@
+//! The thin, unsafe layer over each vendor's driver. Everything that can be written once is in `runtime`.
+//!
+//! A plugin checks no arguments and keeps nothing alive: its callers do both.
+
+pub(crate) mod cuda;
+mod error;
+pub(crate) mod host;
+mod info;
+
+use std::any::Any;
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use error::{Error, ErrorKind, Result};
+pub use info::{DeviceInfo, Dims, Limits};
+
+use crate::image::{Kernel, Kind, Param};
+
+/// An address on a device, or of host memory.
+pub(crate) type Address = u64;
+
+pub(crate) trait Plugin: Send + Sync {
+    /// Creates no context.
+    fn devices(&self) -> Result<Vec<DeviceInfo>>;
+    fn open(&self, ordinal: usize) -> Result<Arc<dyn RawDevice>>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MemoryKind {
+    Device,
+    /// Host memory that every device of the plugin reaches, at the host's own address.
+    Pinned,
+}
+
+pub(crate) trait RawDevice: Any + Send + Sync {
+    /// `len` is never 0.
+    fn alloc(&self, kind: MemoryKind, len: usize) -> Result<Address>;
+
+    /// # Safety
+    /// The block came from `alloc` with this kind and length, and nothing uses it any more.
+    unsafe fn free(&self, kind: MemoryKind, address: Address, len: usize) -> Result<()>;
+
+    /// # Safety
+    /// The image is trusted: drivers parse it without care, and its constructors run.
+    unsafe fn load(&self, kind: Kind, image: &[u8]) -> Result<Box<dyn RawModule>>;
+
+    fn stream(&self) -> Result<Box<dyn RawStream>>;
+
+    fn event(&self, timed: bool) -> Result<Box<dyn RawEvent>>;
+
+    /// Prepares copies with another device of the same plugin. They must work even where no direct path exists.
+    fn connect(&self, _peer: &dyn RawDevice) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) trait RawModule: Send + Sync {
+    /// Finds the kernel that `described` names, and adds to it what only the driver knows.
+    /// The result is used only while this module lives.
+    fn kernel(&self, name: &CStr, described: &mut Kernel) -> Result<Box<dyn RawKernel>>;
+
+    /// The address and size of a variable. `size` is what the image says.
+    fn global(&self, name: &CStr, size: usize) -> Result<(Address, usize)>;
+}
+
+pub(crate) trait RawKernel: Any + Send + Sync {}
+
+/// The explicit arguments of one launch, laid out as the kernel reads them.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PackedArgs {
+    pub bytes: Vec<u8>,
+    pub params: Vec<Param>,
+}
+
+/// Where one side of a copy lies.
+#[derive(Clone, Copy)]
+pub(crate) enum Side<'a> {
+    /// On the stream's own device.
+    Device(Address),
+    /// On another device of the same plugin.
+    Peer(Address, &'a dyn RawDevice),
+    Pinned(Address),
+    Pageable(Address),
+}
+
+impl Side<'_> {
+    pub fn address(self) -> Address {
+        match self {
+            Self::Device(address)
+            | Self::Peer(address, _)
+            | Self::Pinned(address)
+            | Self::Pageable(address) => address,
+        }
+    }
+}
+
+/// A queue whose work runs strictly in order. Every call but `sync` returns without waiting for it.
+pub(crate) trait RawStream: Send {
+    /// At least one side is on a device, and `len` is never 0.
+    ///
+    /// # Safety
+    /// Both ranges stay valid, and a host range is left alone, until the copy has completed.
+    unsafe fn copy(&mut self, to: Side, from: Side, len: usize) -> Result<()>;
+
+    /// # Safety
+    /// The device range stays valid until the fill has completed.
+    unsafe fn fill(&mut self, to: Address, value: u8, len: usize) -> Result<()>;
+
+    /// # Safety
+    /// The arguments are what the kernel expects. It and the memory it uses stay alive until it has completed.
+    unsafe fn launch(&mut self, kernel: &dyn RawKernel, dims: &Dims, args: &PackedArgs) -> Result<()>;
+
+    /// Makes `event` stand for the work queued so far. Waits already queued keep the meaning it had.
+    fn record(&mut self, event: &dyn RawEvent) -> Result<()>;
+
+    /// Holds back later work until `event`, of any device of this plugin, has completed.
+    fn wait(&mut self, event: &dyn RawEvent) -> Result<()>;
+
+    /// Whether all work completed by `deadline`; with none, it waits for as long as that takes.
+    fn sync(&mut self, deadline: Option<Instant>) -> Result<bool>;
+}
+
+pub(crate) trait RawEvent: Any + Send + Sync {
+    /// As [`RawStream::sync`].
+    fn sync(&self, deadline: Option<Instant>) -> Result<bool>;
+
+    /// Both events are timed, complete, and of one device.
+    fn since(&self, start: &dyn RawEvent) -> Result<Duration>;
+}
+
+/// Gets a plugin's own type back from a handle.
+pub(crate) fn own<T: Any>(handle: &dyn Any) -> Result<&T> {
+    handle.downcast_ref().ok_or_else(|| Error::invalid("the object belongs to another plugin"))
+}

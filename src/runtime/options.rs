@@ -1,0 +1,51 @@
+//! Settings of a runtime.
+
+use super::{Error, Result, Trace};
+use crate::text::printable;
+
+/// Settings of a [`Runtime`](super::Runtime).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// How many devices the host plugin offers, each with its own memory; 1 by default.
+    pub host_devices: usize,
+    /// Threads that stage large copies of pageable memory, or 0 to leave those to the driver. By default
+    /// as many as the process may use, up to 12.
+    pub staging_threads: Option<usize>,
+    /// Bytes of freed memory that each device keeps for reuse, or 0 to keep none; 1 GiB by default.
+    pub pool_limit: usize,
+    /// Where to record what the devices do.
+    pub trace: Option<Trace>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { host_devices: 1, staging_threads: None, pool_limit: 1 << 30, trace: None }
+    }
+}
+
+impl Options {
+    /// The defaults, changed by `OMPTGT_HOST_DEVICES`, `OMPTGT_STAGING_THREADS` and `OMPTGT_POOL_LIMIT`.
+    pub fn from_env() -> Result<Self> {
+        let defaults = Self::default();
+        Ok(Self {
+            host_devices: number("OMPTGT_HOST_DEVICES", 64)?.unwrap_or(defaults.host_devices),
+            staging_threads: number("OMPTGT_STAGING_THREADS", 256)?,
+            pool_limit: number("OMPTGT_POOL_LIMIT", usize::MAX)?.unwrap_or(defaults.pool_limit),
+            ..defaults
+        })
+    }
+}
+
+fn number(variable: &str, most: usize) -> Result<Option<usize>> {
+    let text = std::env::var_os(variable).unwrap_or_default();
+    let text = text.to_string_lossy();
+    if text.trim().is_empty() {
+        return Ok(None);
+    }
+    let number = text.trim().parse().ok().filter(|&number| number <= most);
+    let refusal = || {
+        Error::invalid(format!("{variable} must be a whole number up to {most}, not `{}`", printable(&text)))
+    };
+    number.map(Some).ok_or_else(refusal)
+}

@@ -1,0 +1,155 @@
+//! The plugins, each started when first needed, and the names of their devices.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::{Device, DeviceInfo, Error, ErrorKind, Options, Result};
+use crate::compat::{self, Vendor, Verdict};
+use crate::image::Image;
+use crate::plugins::{Plugin, cuda, host};
+use crate::text::{self, printable};
+
+type Start = fn(&Options) -> Result<Box<dyn Plugin>>;
+
+/// In the order in which devices are numbered.
+const PLUGINS: &[(&str, Vendor, Start)] = &[
+    (cuda::NAME, Vendor::Nvidia, |_| cuda::start()),
+    (host::NAME, Vendor::Host, |options| host::start(options.host_devices)),
+];
+
+/// A plugin that offers no device, and why.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Unavailable {
+    /// The plugin's name.
+    pub plugin: String,
+    /// What is missing.
+    pub reason: String,
+}
+
+struct Started {
+    plugin: Box<dyn Plugin>,
+    devices: Vec<DeviceInfo>,
+}
+
+/// The way to the devices of this machine. Making one starts no driver.
+pub struct Runtime {
+    options: Options,
+    started: Vec<OnceLock<Result<Started>>>,
+    opened: Mutex<HashMap<String, Device>>,
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::new(Options::default())
+    }
+}
+
+impl Runtime {
+    /// A runtime with these settings.
+    pub fn new(options: Options) -> Self {
+        Self { options, started: PLUGINS.iter().map(|_| OnceLock::new()).collect(), opened: Mutex::default() }
+    }
+
+    fn start(&self, index: usize) -> std::result::Result<&Started, &Error> {
+        let start = || {
+            let plugin = (PLUGINS[index].2)(&self.options)?;
+            let devices = plugin.devices()?;
+            if devices.is_empty() {
+                return Err(Error::new(ErrorKind::Unavailable, "it sees no device"));
+            }
+            Ok(Started { plugin, devices })
+        };
+        self.started[index].get_or_init(start).as_ref()
+    }
+
+    /// Every device in order. A plugin starts only when the iterator reaches it.
+    fn each_device(&self) -> impl Iterator<Item = &DeviceInfo> {
+        (0..PLUGINS.len()).filter_map(|index| self.start(index).ok()).flat_map(|started| &started.devices)
+    }
+
+    /// Every device, in the order of their numbers: GPUs first, and the host last.
+    pub fn devices(&self) -> Vec<DeviceInfo> {
+        self.each_device().cloned().collect()
+    }
+
+    /// The plugins that offer no device.
+    pub fn unavailable(&self) -> Vec<Unavailable> {
+        let unavailable = |(index, (name, ..)): (usize, &(&str, _, _))| {
+            Some(Unavailable { plugin: (*name).into(), reason: self.start(index).err()?.to_string() })
+        };
+        PLUGINS.iter().enumerate().filter_map(unavailable).collect()
+    }
+
+    /// Opens a device by its number (`0`), its id (`cuda:1`), or its plugin (`host`), which means the first.
+    pub fn open(&self, name: &str) -> Result<Device> {
+        let info = self.find(name)?;
+        let mut opened = self.opened.lock();
+        if let Some(device) = opened.get(&info.id) {
+            return Ok(device.clone());
+        }
+        let started = self.started.iter().filter_map(|started| started.get()?.as_ref().ok());
+        let mut owner =
+            started.filter_map(|s| Some((&s.plugin, s.devices.iter().position(|other| other == info)?)));
+        let (plugin, ordinal) = owner.next().expect("the device was found through its plugin");
+        let raw =
+            plugin.open(ordinal).map_err(|error| error.context(format_args!("cannot open {}", info.id)))?;
+        let device = Device::new(info.clone(), raw, &self.options)?;
+        opened.insert(info.id.clone(), device.clone());
+        Ok(device)
+    }
+
+    /// Opens the first device on which one of `images` runs. It starts only the plugins that they could need.
+    pub fn open_for(&self, images: &[Image]) -> Result<Device> {
+        self.open(&self.find_for(images)?.id)
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<&DeviceInfo> {
+        let name = name.trim().to_lowercase();
+        let (plugin, ordinal) = name.split_once(':').unwrap_or((&name, "0"));
+        let found = match (name.parse(), PLUGINS.iter().position(|(known, ..)| *known == plugin)) {
+            (Ok(number), _) => self.each_device().nth(number),
+            (_, Some(index)) => {
+                let unavailable =
+                    |error: &Error| error.clone().context(format_args!("{plugin} is unavailable"));
+                let devices = &self.start(index).map_err(unavailable)?.devices;
+                ordinal.parse().ok().and_then(|ordinal: usize| devices.get(ordinal))
+            }
+            _ => None,
+        };
+        found.ok_or_else(|| {
+            let known =
+                self.each_device().enumerate().map(|(number, info)| format!("{number} ({})", info.id));
+            Error::new(
+                ErrorKind::NotFound,
+                format!("there is no device `{}`; this machine has {}", printable(&name), text::list(known)),
+            )
+        })
+    }
+
+    pub(crate) fn find_for(&self, images: &[Image]) -> Result<&DeviceInfo> {
+        let mut reasons = String::new();
+        for (index, (name, vendor, _)) in PLUGINS.iter().enumerate() {
+            if !images.iter().any(|image| Vendor::of(image.target()) == *vendor) {
+                continue;
+            }
+            match self.start(index) {
+                Err(error) => reasons += &format!("\n{name} is unavailable: {error}"),
+                Ok(started) => {
+                    for info in &started.devices {
+                        let choice = compat::choose_loadable(images, &info.platform());
+                        if choice.verdict != Verdict::No {
+                            return Ok(info);
+                        }
+                        reasons += &format!("\n{} ({}): {choice}", info.id, info.name);
+                    }
+                }
+            }
+        }
+        let targets: std::collections::BTreeSet<_> = images.iter().map(Image::target).collect();
+        let message = format!("no device here runs an image for {}{reasons}", text::short_list(targets, 16));
+        Err(Error::new(ErrorKind::Incompatible, message))
+    }
+}

@@ -1,0 +1,63 @@
+//! A copy whose stores bypass the cache.
+
+/// Copies bytes that this CPU will not read again. Ordinary stores would first fetch each line that they
+/// overwrite, and libc switches to streaming ones only for sizes far above a chunk's.
+///
+/// # Safety
+/// As for [`std::ptr::copy_nonoverlapping`].
+pub(super) unsafe fn past_cache(to: *mut u8, from: *const u8, len: usize, nt: bool) {
+    #[cfg(target_arch = "x86_64")]
+    if nt && is_x86_feature_detected!("avx2") {
+        // SAFETY: the CPU has AVX2, and the caller vouches for the ranges.
+        return unsafe { with_avx2(to, from, len) };
+    }
+    // SAFETY: by the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, len) }
+}
+
+/// # Safety
+/// As for [`past_cache`], on a CPU with AVX2.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn with_avx2(to: *mut u8, from: *const u8, len: usize) {
+    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    const LINE: usize = 64;
+    const PAGE: usize = 4096;
+    /// The prefetcher stops at a page's end, so reading several pages at once keeps more loads in flight.
+    const PAGES: usize = 4;
+
+    let start = to.align_offset(LINE).min(len);
+    let end = len - (len - start) % (PAGES * PAGE);
+    // SAFETY: every access lies within `len`, the streaming stores are aligned, and the fence orders them
+    // before anything that reads the bytes.
+    unsafe {
+        to.copy_from_nonoverlapping(from, start);
+        for group in (start..end).step_by(PAGES * PAGE) {
+            for line in (group..group + PAGE).step_by(LINE) {
+                for at in (0..PAGES).flat_map(|page| [line + page * PAGE, line + page * PAGE + LINE / 2]) {
+                    _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+                }
+            }
+        }
+        _mm_sfence();
+        to.add(end).copy_from_nonoverlapping(from.add(end), len - end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_alignment_and_length_copies_exactly_its_range() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let source: Vec<u8> = std::iter::repeat_with(|| random.u8(1..)).take(50_000).collect();
+        for _ in 0..100 {
+            let (to, from, len) =
+                (random.usize(..200), random.usize(..200), random.usize(..49_000) >> random.u32(..4));
+            let (mut copy, mut expected) = (vec![0; source.len()], vec![0; source.len()]);
+            expected[to..to + len].copy_from_slice(&source[from..from + len]);
+            // SAFETY: both ranges lie within their vectors.
+            unsafe { super::past_cache(copy.as_mut_ptr().add(to), source.as_ptr().add(from), len, true) };
+            assert!(copy == expected, "{to} {from} {len}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! What every plugin must do. The host runs it always; a GPU's part is ignored until asked for:
+//! `cargo test --test conformance -- --ignored cuda::`.
+#![allow(clippy::unwrap_used)]
+
+mod copies;
+mod cuda_only;
+mod kernels;
+mod ordering;
+
+use std::fs::File;
+
+use omptgt::image::{Binary, Image};
+use omptgt::runtime::{Arg, Buffer, Device, Dims, Kernel, Module, Options, Result, Runtime, Stream};
+
+/// A device with the suite's kernels loaded.
+struct Rig {
+    runtime: Runtime,
+    device: Device,
+    module: Module,
+}
+
+fn fixture(name: &str) -> Vec<Image> {
+    let path = format!("tests/fixtures/{name}");
+    match Image::from_host_library(std::fs::read(&path).unwrap()).filter(|_| name.ends_with(".so")) {
+        Some(image) => vec![image],
+        None => Binary::read(File::open(path).unwrap()).unwrap().images().to_vec(),
+    }
+}
+
+fn suite_images() -> Vec<Image> {
+    ["conformance.ptx", "conformance-x86_64.so", "conformance-aarch64.so"]
+        .into_iter()
+        .flat_map(fixture)
+        .collect()
+}
+
+impl Rig {
+    fn new(plugin: &str) -> Self {
+        Self::with(plugin, |_| {})
+    }
+
+    fn with(plugin: &str, configure: impl FnOnce(&mut Options)) -> Self {
+        let mut options = Options::default();
+        options.host_devices = 2;
+        configure(&mut options);
+        let runtime = Runtime::new(options);
+        let device = runtime.open(plugin).unwrap();
+        Self { module: load(&device, &suite_images()).unwrap(), runtime, device }
+    }
+
+    fn kernel(&self, name: &str) -> Kernel {
+        self.module.kernel(name).unwrap()
+    }
+
+    fn stream(&self) -> Stream {
+        self.device.stream().unwrap()
+    }
+
+    /// Several threads on a GPU, and the one call that the host allows.
+    fn wide(&self) -> Dims {
+        if self.device.info().limits.is_some() { Dims::linear(2, 64) } else { Dims::default() }
+    }
+
+    fn buffer_of(&self, words: &[u32]) -> Buffer {
+        let buffer = self.device.alloc(4 * words.len()).unwrap();
+        self.stream().write(&buffer, &bytes_of(words)).unwrap();
+        buffer
+    }
+
+    /// Queues `add` or `fold` over a whole buffer.
+    fn apply(&self, stream: &mut Stream, kernel: &Kernel, operand: u32, data: &Buffer) {
+        launch(stream, kernel, self.wide(), &[(data.len() as i32 / 4).into(), operand.into(), data.into()])
+            .unwrap();
+    }
+}
+
+fn load(device: &Device, images: &[Image]) -> Result<Module> {
+    // SAFETY: the fixtures are built from our own sources.
+    unsafe { device.load(images) }
+}
+
+fn launch(stream: &mut Stream, kernel: &Kernel, dims: Dims, args: &[Arg]) -> Result<()> {
+    // SAFETY: each test gives its kernel buffers of the size that it touches.
+    unsafe { stream.launch(kernel, dims, args) }
+}
+
+fn bytes_of(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_ne_bytes()).collect()
+}
+
+fn read(stream: &mut Stream, buffer: &Buffer) -> Vec<u8> {
+    let mut bytes = vec![0xee; buffer.len()];
+    stream.read(&mut bytes, buffer).unwrap();
+    bytes
+}
+
+fn read_words(stream: &mut Stream, buffer: &Buffer) -> Vec<u32> {
+    read(stream, buffer).as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect()
+}
+
+/// Makes a test of each case, for one plugin.
+macro_rules! tests {
+    ($plugin:ident, #[$mark:meta], $($group:ident::{$($case:ident),* $(,)?}),* $(,)?) => {
+        $($(
+            #[test]
+            #[$mark]
+            fn $case() {
+                crate::$group::$case(stringify!($plugin));
+            }
+        )*)*
+    };
+}
+
+macro_rules! every_device {
+    ($plugin:ident, #[$mark:meta]) => {
+        tests!($plugin, #[$mark],
+            copies::{
+                every_size_round_trips, staging_can_be_switched_off, threads_stage_at_once, slices_touch_only_their_bytes,
+                pinned_memory_is_off_limits_until_synchronised, wrong_copies_are_refused, copies_reach_other_devices,
+                running_out_of_memory_is_survived,
+            },
+            kernels::{
+                padded_arguments_arrive, globals_are_found_by_name, each_load_has_its_own_globals, wrong_launches_are_refused,
+                missing_names_are_reported, a_foreign_image_is_refused, a_trace_holds_copies_and_kernels,
+            },
+            ordering::{
+                work_runs_in_order, launches_and_copies_do_not_block, a_stream_waits_for_an_event, dropped_things_outlive_their_work,
+                timed_events_span_their_work, threads_share_a_device,
+            },
+        );
+    };
+}
+
+macro_rules! every_gpu {
+    ($plugin:ident, #[$mark:meta]) => {
+        every_device!($plugin, #[$mark]);
+        tests!($plugin, #[$mark], kernels::{grids_have_three_dimensions, dynamic_shared_memory_works});
+    };
+}
+
+mod host {
+    every_device!(host, #[cfg(test)]);
+}
+
+mod cuda {
+    every_gpu!(cuda, #[ignore = "needs an NVIDIA GPU"]);
+    tests!(cuda, #[ignore = "needs an NVIDIA GPU"],
+        cuda_only::{images_load_from_every_container, bad_ptx_gives_the_compilers_log, ptx_from_windows_loads},
+    );
+}
