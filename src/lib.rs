@@ -9,9 +9,18 @@
 // Some of what the library finds out is only shown by the program.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
+#[cfg(feature = "cli")]
+mod analysis;
+#[cfg(feature = "cli")]
+mod bench;
 mod chips;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cmd;
 pub mod compat;
 pub mod image;
+#[cfg(feature = "cli")]
+mod input;
 mod omp;
 mod plugins;
 pub mod runtime;

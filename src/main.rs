@@ -1,2 +1,5 @@
 //! The `omptgt` program.
-fn main() {}
+
+fn main() -> std::process::ExitCode {
+    omptgt::cmd::main()
+}

@@ -270,12 +270,15 @@ impl Image {
 
     /// As [`Self::code`], for a caller that already has [`Self::bytes`].
     pub(crate) fn code_in(&self, bytes: &[u8]) -> Result<Code> {
-        code::read(self.kind(), bytes).map_err(|problem| {
-            let message = format!("in the {} {}: {}", self.target(), self.kind(), problem.message);
-            // Offsets within compressed images have no place in the file.
-            let within = if self.compression() == Compression::None { problem.offset } else { 0 };
-            self.place.locate(Problem { offset: self.offset().saturating_add(within), message, ..problem })
-        })
+        code::read(self.kind(), bytes).map_err(|problem| self.inside(problem))
+    }
+
+    /// Places a problem whose offset counts from the start of the inflated image.
+    fn inside(&self, problem: Problem) -> Problem {
+        let message = format!("in the {} {}: {}", self.target(), self.kind(), problem.message);
+        // Offsets within compressed images have no place in the file.
+        let within = if self.compression() == Compression::None { problem.offset } else { 0 };
+        self.place.locate(Problem { offset: self.offset().saturating_add(within), message, ..problem })
     }
 
     /// The major version of the toolkit that made a cubin, inflating it if its header does not tell.
@@ -290,6 +293,20 @@ impl Image {
 
 #[cfg(feature = "cli")]
 impl Image {
+    /// Inflates it, and checks that it is whole and is what its container says.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let found =
+            code::identify(&Blob::from_bytes(self.bytes()?)).map_err(|problem| self.inside(problem))?;
+        if code::is_readable(self.kind()) && found.is_none_or(|found| found.kind != self.kind()) {
+            return Err(self.problem(&format!(
+                "the {} entry does not hold a {}",
+                self.target(),
+                self.kind()
+            )));
+        }
+        Ok(())
+    }
+
     pub(crate) fn shares_stream_with(&self, other: &Self) -> bool {
         matches!((&self.payload, &other.payload),
             (Payload::Part { stream: a, .. }, Payload::Part { stream: b, .. }) if Arc::ptr_eq(a, b))

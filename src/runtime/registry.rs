@@ -106,6 +106,14 @@ impl Runtime {
         self.open(&self.find_for(images)?.id)
     }
 
+    /// The devices of the same plugin as `device`, but for itself. No other plugin is started.
+    pub(crate) fn peers(&self, device: &DeviceInfo) -> impl Iterator<Item = &DeviceInfo> {
+        let started = self.started.iter().filter_map(|started| started.get()?.as_ref().ok());
+        started
+            .flat_map(|started| &started.devices)
+            .filter(move |other| other.plugin() == device.plugin() && *other != device)
+    }
+
     pub(crate) fn find(&self, name: &str) -> Result<&DeviceInfo> {
         let name = name.trim().to_lowercase();
         let (plugin, ordinal) = name.split_once(':').unwrap_or((&name, "0"));

@@ -1,0 +1,168 @@
+//! The rate of every kind of copy. Each is verified once, outside the timed part.
+
+use indicatif::ProgressBar;
+
+use super::{Measurement, Timing};
+use crate::runtime::{Buffer, Device, Error, ErrorKind, PinnedBuffer, Result, Stream};
+use crate::text;
+
+/// Every place that a copy can start or end in. Sources hold the pattern.
+struct Rig {
+    pattern: Vec<u8>,
+    pageable: Vec<u8>,
+    pinned_source: PinnedBuffer,
+    pinned: PinnedBuffer,
+    source: Buffer,
+    sink: Buffer,
+    stream: Stream,
+    /// For the other direction, when both run at once.
+    second_stream: Stream,
+    peer: Option<Peer>,
+}
+
+struct Peer {
+    source: Buffer,
+    sink: Buffer,
+    stream: Stream,
+}
+
+#[derive(Clone, Copy)]
+enum Sink {
+    Device,
+    Pinned,
+    Pageable,
+    Peer,
+}
+
+/// A name, where the bytes end up, and how to queue the copy.
+type Case = (&'static str, &'static [Sink], fn(&mut Rig) -> Result<()>);
+
+const CASES: [Case; 8] = [
+    ("h2d-pinned", &[Sink::Device], |rig| rig.stream.upload(&rig.sink, &rig.pinned_source)),
+    ("d2h-pinned", &[Sink::Pinned], |rig| rig.stream.download(&rig.pinned, &rig.source)),
+    ("bidirectional-pinned", &[Sink::Device, Sink::Pinned], |rig| {
+        rig.stream.upload(&rig.sink, &rig.pinned_source)?;
+        rig.second_stream.download(&rig.pinned, &rig.source)?;
+        rig.second_stream.sync()
+    }),
+    ("h2d-pageable", &[Sink::Device], |rig| rig.stream.write_unstaged(&rig.sink, &rig.pattern)),
+    ("d2h-pageable", &[Sink::Pageable], |rig| rig.stream.read_unstaged(&mut rig.pageable, &rig.source)),
+    ("h2d-staged", &[Sink::Device], |rig| rig.stream.write(&rig.sink, &rig.pattern)),
+    ("d2h-staged", &[Sink::Pageable], |rig| rig.stream.read(&mut rig.pageable, &rig.source)),
+    ("d2d", &[Sink::Device], |rig| rig.stream.copy(&rig.sink, &rig.source)),
+];
+
+const PEER_CASES: [Case; 3] = [
+    ("peer-to", &[Sink::Peer], |rig| {
+        rig.peer.iter().try_for_each(|peer| rig.stream.copy(&peer.sink, &rig.source))
+    }),
+    ("peer-from", &[Sink::Device], |rig| {
+        rig.peer.iter().try_for_each(|peer| rig.stream.copy(&rig.sink, &peer.source))
+    }),
+    ("peer-bidirectional", &[Sink::Device, Sink::Peer], |rig| {
+        rig.peer.iter_mut().try_for_each(|peer| {
+            rig.stream.copy(&peer.sink, &rig.source)?;
+            peer.stream.copy(&rig.sink, &peer.source)?;
+            peer.stream.sync()
+        })
+    }),
+];
+
+/// The results come case by case, and within a case size by size.
+pub fn measure(
+    device: &Device,
+    peers: &[Device],
+    sizes: &[usize],
+    is_staging: bool,
+    progress: &ProgressBar,
+) -> Result<Vec<Measurement>> {
+    let cases: Vec<_> = CASES.iter().filter(|(name, ..)| is_staging || !name.ends_with("staged")).collect();
+    progress.set_length((sizes.len() * (cases.len() + peers.len() * PEER_CASES.len())) as u64);
+    let mut results = Vec::new();
+    for &size in sizes {
+        let mut rig = Rig::new(device, size)?;
+        let mut order = 0..;
+        let mut run = |rig: &mut Rig, name: String, case: &Case| {
+            progress.set_message(format!("{name}, {}", text::bytes(size as u64)));
+            let timing = rig.measure(case).map_err(|error| error.context(&name))?;
+            results.push((order.next(), Measurement::new(name, Some((size * case.1.len()) as u64), timing)));
+            progress.inc(1);
+            Result::Ok(())
+        };
+        cases.iter().try_for_each(|case| run(&mut rig, case.0.into(), case))?;
+        for peer in peers {
+            let (source, sink, mut stream) = (peer.alloc(size)?, peer.alloc(size)?, peer.stream()?);
+            stream.write(&source, &rig.pattern)?;
+            stream.sync()?;
+            rig.peer = Some(Peer { source, sink, stream });
+            PEER_CASES
+                .iter()
+                .try_for_each(|case| run(&mut rig, format!("{}-{}", case.0, peer.info().id), case))?;
+        }
+    }
+    results.sort_by_key(|&(order, _)| order);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+impl Rig {
+    fn new(device: &Device, size: usize) -> Result<Self> {
+        // The device's memory comes first, as asking for too much of that is an error and not an abort.
+        let (source, sink) = (device.alloc(size)?, device.alloc(size)?);
+        let (mut pinned_source, pinned) = (device.alloc_pinned(size)?, device.alloc_pinned(size)?);
+        fastrand::Rng::with_seed(size as u64).fill(pinned_source.bytes()?);
+        // No byte is 0, so a byte that a copy leaves out always shows.
+        pinned_source.bytes()?.iter_mut().for_each(|byte| *byte |= 1);
+        let pattern = pinned_source.bytes()?.to_vec();
+        let mut stream = device.stream()?;
+        stream.upload(&source, &pinned_source)?;
+        stream.sync()?;
+        Ok(Self {
+            pattern,
+            pageable: vec![0; size],
+            pinned_source,
+            pinned,
+            source,
+            sink,
+            stream,
+            second_stream: device.stream()?,
+            peer: None,
+        })
+    }
+
+    fn measure(&mut self, &(_, sinks, copy): &Case) -> Result<Timing> {
+        let copy_and_wait = |rig: &mut Self| copy(rig).and_then(|()| rig.stream.sync());
+        sinks.iter().try_for_each(|&sink| self.clear(sink))?;
+        copy_and_wait(self)?;
+        for &sink in sinks {
+            if !self.holds_pattern(sink)? {
+                return Err(Error::new(ErrorKind::Driver, "the copy delivered wrong bytes"));
+            }
+        }
+        Timing::measure(1, || copy_and_wait(self))
+    }
+
+    /// A sink's buffer and a stream of its device, unless it is on the host.
+    fn on_device(&mut self, sink: Sink) -> Option<(&Buffer, &mut Stream, &mut Vec<u8>)> {
+        match (sink, &mut self.peer) {
+            (Sink::Device, _) => Some((&self.sink, &mut self.stream, &mut self.pageable)),
+            (Sink::Peer, Some(peer)) => Some((&peer.sink, &mut peer.stream, &mut self.pageable)),
+            _ => None,
+        }
+    }
+
+    fn clear(&mut self, sink: Sink) -> Result<()> {
+        self.pageable.fill(0);
+        self.pinned.bytes()?.fill(0);
+        self.on_device(sink)
+            .map_or(Ok(()), |(buffer, stream, _)| stream.fill(buffer, 0).and_then(|()| stream.sync()))
+    }
+
+    fn holds_pattern(&mut self, sink: Sink) -> Result<bool> {
+        if let Some((buffer, stream, copy)) = self.on_device(sink) {
+            copy.fill(0);
+            stream.read_unstaged(copy, buffer)?;
+        }
+        Ok(self.pattern
+            == if matches!(sink, Sink::Pinned) { self.pinned.bytes()? } else { &self.pageable[..] })
+    }
+}

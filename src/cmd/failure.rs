@@ -1,0 +1,96 @@
+//! Exit codes, and the errors that end a command.
+
+use std::io::{self, IsTerminal};
+use std::ops::Range;
+
+use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, Report};
+use serde_json::json;
+
+use super::output::{self, Output};
+use crate::runtime::{self, ErrorKind};
+use crate::text::printable;
+
+/// With several inputs, the highest wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    Success = 0,
+    No = 1,
+    BadInput = 2,
+    DeviceFailed = 3,
+}
+
+pub type Outcome<T = Exit> = Result<T, Failure>;
+
+#[derive(Debug)]
+pub struct Failure {
+    exit: Exit,
+    /// May have several lines. Text from an input must have been made printable.
+    message: String,
+    help: Option<String>,
+    /// A piece of the command line, and the part of it that is at fault.
+    excerpt: Option<(String, Range<usize>)>,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, message: impl ToString) -> Self {
+        Self { exit, message: message.to_string(), help: None, excerpt: None }
+    }
+
+    pub fn usage(message: impl ToString) -> Self {
+        Self::new(Exit::BadInput, message)
+    }
+
+    pub fn help(self, help: impl ToString) -> Self {
+        Self { help: Some(help.to_string()), ..self }
+    }
+
+    /// Points at one of several words.
+    pub fn at(self, words: &[String], index: usize) -> Self {
+        let words: Vec<_> = words.iter().map(|word| printable(word)).collect();
+        let start = words.iter().take(index).map(|word| word.len() + 1).sum();
+        Self { excerpt: words.get(index).map(|word| (words.join(" "), start..start + word.len())), ..self }
+    }
+
+    pub fn report(self, out: &mut Output) -> Exit {
+        if out.wants_json() {
+            out.json(
+                &json!({"error": {"exit": self.exit as u8, "message": self.message, "help": self.help}}),
+            );
+        }
+        let lines = |text: &str| text.lines().map(printable).collect::<Vec<_>>().join("\n");
+        let mut diagnostic = MietteDiagnostic::new(lines(&self.message));
+        diagnostic.help = self.help.as_deref().map(lines);
+        let report = match self.excerpt {
+            Some((text, part)) => {
+                Report::new(diagnostic.with_label(LabeledSpan::underline(part))).with_source_code(text)
+            }
+            None => Report::new(diagnostic),
+        };
+        let mut theme = if output::has_colour(io::stderr().is_terminal()) {
+            GraphicalTheme::unicode()
+        } else {
+            GraphicalTheme::none()
+        };
+        theme.characters.error = "error:".into();
+        // A wrapped command could not be pasted.
+        let handler =
+            GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_width(usize::MAX / 2);
+        let mut rendered = String::new();
+        let _ = handler.render_report(&mut rendered, report.as_ref());
+        out.to_stderr(textwrap::dedent(rendered.trim_matches('\n')).trim_end());
+        self.exit
+    }
+}
+
+impl From<runtime::Error> for Failure {
+    fn from(error: runtime::Error) -> Self {
+        let exit = match error.kind() {
+            ErrorKind::NotFound
+            | ErrorKind::InvalidArgument
+            | ErrorKind::Incompatible
+            | ErrorKind::InvalidImage => Exit::BadInput,
+            _ => Exit::DeviceFailed,
+        };
+        Self::new(exit, error)
+    }
+}

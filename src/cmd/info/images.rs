@@ -1,0 +1,153 @@
+//! The views of images: by target, as a list, and one in full.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Args, SortKey};
+use crate::analysis::inventory::{FileRecord, ImageRecord};
+use crate::cmd::output::{Output, or_dash, say};
+use crate::cmd::table::{Table, cells};
+use crate::compat::Vendor;
+use crate::image::{Compression, Target, Version};
+use crate::text;
+
+pub fn heading(path: &str, files: &[&FileRecord], out: &mut Output) {
+    let images = || {
+        files
+            .iter()
+            .enumerate()
+            .flat_map(|(number, file)| file.images.iter().map(move |image| (number, image)))
+    };
+    let containers: BTreeSet<_> =
+        images().filter_map(|(file, image)| Some((file, image.container?))).collect();
+    let members: BTreeSet<_> = images().map(|(file, image)| (file, &image.member)).collect();
+    let mut heading = text::count(images().count(), "image");
+    if !containers.is_empty() {
+        heading += &format!(" in {}", text::count(containers.len(), "container"));
+    }
+    if members.len() > 1 {
+        heading += &format!(", from {} files", members.len());
+    }
+    let entries: Vec<_> = files.iter().flat_map(|file| &file.openmp_entries).collect();
+    if !entries.is_empty() {
+        let regions = entries.iter().filter(|entry| entry.size == 0).count();
+        heading += &format!(
+            "; OpenMP with {} and {}",
+            text::count(regions, "region"),
+            text::count(entries.len() - regions, "variable")
+        );
+    }
+    say!(out, "{path}: {heading}");
+}
+
+fn driver(target: &Target, version: Option<Version>) -> String {
+    or_dash(version.map(|version| format!("{} {version}", Vendor::of(target).stack())))
+}
+
+/// Its kind, and what sets it apart from images that a driver finds and loads.
+fn form(image: &ImageRecord, is_among_containers: bool) -> String {
+    match () {
+        () if image.relocatable && crate::image::code::is_readable(image.kind) => {
+            format!("{} (relocatable)", image.kind)
+        }
+        () if is_among_containers && image.container.is_none() => format!("{} (bare)", image.kind),
+        () => image.kind.to_string(),
+    }
+}
+
+pub fn by_target(files: &[&FileRecord], out: &mut Output) {
+    let has_containers = files.iter().any(|file| !file.containers.is_empty());
+    let mut rows: BTreeMap<_, Vec<&ImageRecord>> = BTreeMap::new();
+    for image in files.iter().flat_map(|file| &file.images) {
+        let is_apart = image.relocatable || image.container.is_none();
+        rows.entry((is_apart, &image.target, form(image, has_containers))).or_default().push(image);
+    }
+    let sizes = |images: &[&ImageRecord]| {
+        let sum = |size: fn(&ImageRecord) -> u64| {
+            text::bytes(images.iter().map(|image| size(image)).fold(0, u64::saturating_add))
+        };
+        (sum(|image| image.stored_size), sum(|image| image.size))
+    };
+    let mut table = Table::new(["TARGET", "KIND", ">IMAGES", ">STORED", ">INFLATED", "OLDEST DRIVER"]);
+    for ((_, target, form), images) in &rows {
+        let (stored, inflated) = sizes(images);
+        let oldest = images.iter().filter_map(|image| image.oldest_driver).max();
+        table.row(cells![target, form, images.len(), stored, inflated, driver(target, oldest)]);
+    }
+    if rows.len() > 1 {
+        let all: Vec<_> = rows.into_values().flatten().collect();
+        let (stored, inflated) = sizes(&all);
+        table.row(cells!["total", "", all.len(), stored, inflated, ""]);
+    }
+    table.print(out, 0);
+}
+
+/// The file, member and section that hold an image, as far as they tell images apart.
+pub fn place(file: &FileRecord, image: &ImageRecord, names_file: bool) -> String {
+    let parts = [Some(&file.path).filter(|_| names_file), image.member.as_ref(), image.section.as_ref()];
+    parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" > ")
+}
+
+pub fn list(files: &[&FileRecord], args: &Args, out: &mut Output) {
+    let mut rows: Vec<_> =
+        files.iter().flat_map(|&file| file.images.iter().map(move |image| (file, image))).collect();
+    if args.sort == Some(SortKey::Size) {
+        rows.sort_by_key(|(_, image)| Reverse(image.size));
+    }
+    rows.truncate(args.top.unwrap_or(usize::MAX));
+    let has_places = rows.iter().any(|(file, image)| !place(file, image, files.len() > 1).is_empty());
+    let mut table = Table::new([
+        ">#",
+        ">SET",
+        "TARGET",
+        "KIND",
+        "CODEC",
+        ">STORED",
+        ">INFLATED",
+        "DRIVER",
+        if has_places { "IN" } else { "" },
+    ]);
+    for (file, image) in rows {
+        table.row(cells![
+            image.index,
+            or_dash(image.container),
+            image.target,
+            form(image, false),
+            image.compression,
+            text::bytes(image.stored_size),
+            text::bytes(image.size),
+            driver(&image.target, image.oldest_driver),
+            place(file, image, files.len() > 1),
+        ]);
+    }
+    table.print(out, 0);
+}
+
+pub fn in_full(image: &ImageRecord, out: &mut Output) {
+    let mut table = Table::new(["", ""]);
+    let version = image.ptx_version.map(|version| format!(", version {version}"));
+    let version = version.or(image.code_object_version.map(|version| format!(", version {version}")));
+    table.row(cells!["target", image.target]);
+    table.row(cells!["kind", form(image, false) + &version.unwrap_or_default()]);
+    let stored = format!(", {} with {}", text::bytes(image.stored_size), image.compression);
+    table.row(cells![
+        "size",
+        text::bytes(image.size) + if image.compression == Compression::None { "" } else { &stored }
+    ]);
+    if let Some(place) =
+        [&image.member, &image.section].into_iter().flatten().cloned().reduce(|a, b| format!("{a} > {b}"))
+    {
+        table.row(cells!["in", place]);
+    }
+    table.row(cells!["oldest driver", driver(&image.target, image.oldest_driver)]);
+    if let Some(code) = &image.code {
+        table.row(cells!["producer", or_dash(code.producer.as_ref())]);
+        code.notes.iter().for_each(|note| table.row([&note.name, &note.value]));
+        if !code.globals.is_empty() {
+            let globals =
+                code.globals.iter().map(|global| format!("{} ({})", global.name, text::bytes(global.size)));
+            table.row(cells!["globals", text::short_list(globals, 8)]);
+        }
+    }
+    table.print(out, 2);
+}

@@ -1,0 +1,81 @@
+//! The command line: parses arguments, and renders what the layers below find. Only this layer prints.
+
+mod bench;
+mod devices;
+mod extract;
+mod failure;
+mod info;
+mod output;
+mod run;
+mod table;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::failure::{Exit, Outcome};
+use self::output::Output;
+
+/// Inspect GPU binaries, check what they run on, launch their kernels and measure copies
+#[derive(Parser)]
+#[command(name = "omptgt", version, max_term_width = 110, after_long_help = EXIT_STATUS)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON document
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 success; 1 the answer is no; 2 bad usage, or unreadable or damaged input; \
+                           3 the device or driver failed.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the device code in files: targets, images and kernels
+    Info(info::Args),
+    /// Write images to files, inflated
+    Extract(extract::Args),
+    /// List this machine's devices; with --json, take a snapshot for `check`
+    Devices,
+    /// Launch a kernel, and check and time it
+    Run(Box<run::Args>),
+    /// Measure copies or launches
+    #[command(subcommand)]
+    Bench(bench::Command),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// The definition of the command line, from which the manual pages are made.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// Runs the program.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut out = Output::new(cli.json);
+    let outcome = dispatch(cli.command, &mut out);
+    let exit = outcome.unwrap_or_else(|failure| failure.report(&mut out));
+    let exit = out.finish().map_or_else(|failure| failure.report(&mut Output::new(false)), |()| exit);
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(command: Command, out: &mut Output) -> Outcome {
+    match command {
+        Command::Info(args) => info::run(&args, out),
+        Command::Extract(args) => extract::run(&args, out),
+        Command::Devices => devices::run(out),
+        Command::Run(args) => run::run(&args, out),
+        Command::Bench(command) => bench::run(&command, out),
+        Command::Completions { shell } => {
+            clap_complete::generate(shell, &mut self::command(), "omptgt", out);
+            Ok(Exit::Success)
+        }
+    }
+}

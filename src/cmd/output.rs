@@ -1,0 +1,184 @@
+//! Results go to stdout; progress, warnings and errors to stderr.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use super::failure::{Failure, Outcome};
+use crate::text::printable;
+
+const SCHEMA: u32 = 1;
+
+pub struct Output {
+    stdout: BufWriter<Stdout>,
+    wants_json: bool,
+    /// The first failure to write. A command goes on after it, so that its exit code still tells its answer.
+    error: Option<io::Error>,
+    /// The width of the terminal, if stdout is one.
+    pub width: Option<usize>,
+}
+
+/// Prints a line of the result.
+macro_rules! say {
+    ($out:expr) => { $out.line("") };
+    ($out:expr, $($format:tt)*) => { $out.line(format_args!($($format)*)) };
+}
+pub(super) use say;
+
+pub fn has_colour(is_terminal: bool) -> bool {
+    is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+impl Output {
+    pub fn new(wants_json: bool) -> Self {
+        let width =
+            terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0).max(40));
+        Self { stdout: BufWriter::with_capacity(1 << 16, io::stdout()), wants_json, error: None, width }
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.wants_json
+    }
+
+    pub fn line(&mut self, text: impl Display) {
+        let _ = writeln!(self, "{text}");
+    }
+
+    /// Prints prose after a label, wrapped under itself if this is a terminal.
+    pub fn paragraph(&mut self, label: &str, text: &str) {
+        let indent = " ".repeat(label.len());
+        let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
+            .initial_indent(label)
+            .subsequent_indent(&indent);
+        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        self.line(textwrap::fill(
+            &printable(text),
+            options.word_separator(textwrap::WordSeparator::AsciiSpace),
+        ));
+    }
+
+    /// Prints the document. In a pipe it is one line, so that those of many processes can share a file.
+    pub fn json(&mut self, body: &impl Serialize) {
+        #[derive(Serialize)]
+        struct Document<'a, T> {
+            schema: u32,
+            #[serde(flatten)]
+            body: &'a T,
+        }
+        let document = Document { schema: SCHEMA, body };
+        let written = match self.width {
+            Some(_) => serde_json::to_writer_pretty(&mut *self, &document),
+            None => serde_json::to_writer(&mut *self, &document),
+        };
+        self.error = self.error.take().or(written.err().map(Into::into));
+        self.line("");
+        self.wants_json = false;
+    }
+
+    pub fn warn(&mut self, text: impl Display) {
+        self.to_stderr(format_args!("warning: {text}"));
+    }
+
+    pub fn error(&mut self, text: impl Display) {
+        self.to_stderr(format_args!("error: {text}"));
+    }
+
+    pub fn to_stderr(&mut self, text: impl Display) {
+        let _ = self.flush();
+        let _ = writeln!(io::stderr(), "{text}");
+    }
+
+    /// A reader that has gone away, as `head` does, is no failure.
+    pub fn finish(mut self) -> Outcome<()> {
+        let _ = self.flush();
+        match self.error {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Failure::usage(format!("cannot write the output: {error}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.error.is_none() {
+            self.error = self.stdout.write_all(bytes).err();
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if self.error.is_none() {
+            self.error = self.stdout.flush().err();
+        }
+        Ok(())
+    }
+}
+
+/// A bar on a terminal's stderr, which appears only once the work has gone on for a moment.
+pub fn progress(doing: &'static str) -> ProgressBar {
+    const PATIENCE: Duration = Duration::from_millis(300);
+    let bar = ProgressBar::with_draw_target(Some(0), ProgressDrawTarget::hidden())
+        .with_finish(ProgressFinish::AndClear);
+    if io::stderr().is_terminal() {
+        let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} {elapsed} {wide_msg}");
+        bar.set_style(style.expect("the template is valid"));
+        bar.set_prefix(doing);
+        let later = bar.downgrade();
+        std::thread::spawn(move || {
+            std::thread::sleep(PATIENCE);
+            later.upgrade().inspect(|bar| bar.set_draw_target(ProgressDrawTarget::stderr()));
+        });
+    }
+    bar
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
+}
+
+/// Writes a file that appears under its name only once it is whole.
+pub fn write_file(
+    path: &Path,
+    overwrite: bool,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Outcome<()> {
+    let write = || {
+        // Renaming would replace a device such as /dev/null, or a link, instead of writing to it.
+        let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        if overwrite && path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return fill(&mut std::fs::File::options().write(true).open(path)?);
+        }
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(".omptgt").permissions(std::fs::Permissions::from_mode(0o666));
+        let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
+        let mut buffered = BufWriter::new(file.as_file_mut());
+        fill(&mut buffered)?;
+        buffered.into_inner()?;
+        if overwrite { file.persist(path) } else { file.persist_noclobber(path) }
+            .map(drop)
+            .map_err(|error| error.error)
+    };
+    write().map_err(|error| Failure::usage(format!("cannot write {}: {error}", shown(path))))
+}
+
+/// A time with three significant digits.
+pub fn duration(time: Duration) -> String {
+    let nanoseconds = time.as_nanos() as f64;
+    let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
+    let (scale, unit) = units.into_iter().find(|&(scale, _)| nanoseconds >= scale).unwrap_or((1.0, "ns"));
+    let value = nanoseconds / scale;
+    let decimals = if value >= 100.0 || scale == 1.0 { 0 } else { 1 + usize::from(value < 10.0) };
+    format!("{value:.decimals$} {unit}")
+}
+
+/// The value, or a dash where it is not known.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}

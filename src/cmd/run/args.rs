@@ -1,0 +1,157 @@
+//! The flags of `run`, and the way back from them to a command that can be pasted.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::spec;
+use crate::cmd::values;
+use crate::runtime::Dims;
+use crate::text::printable;
+
+const DEFAULT_TIMEOUT: &str = "30";
+
+#[derive(Clone, clap::Args)]
+#[command(allow_negative_numbers = true, after_help = spec::SYNTAX)]
+pub struct Args {
+    /// A file with device code, or a host library; with --image, a kernel's name
+    pub target: PathBuf,
+    /// The kernel's arguments
+    #[arg(value_name = "ARG")]
+    pub arguments: Vec<String>,
+    /// A number or name from `omptgt devices` [default: the first that fits]
+    #[arg(short, long)]
+    pub device: Option<String>,
+    /// The kernel: its symbol, its demangled name, or a unique part of either [default: the only one]
+    #[arg(short, long, value_name = "NAME")]
+    pub kernel: Option<String>,
+    /// The file, when TARGET is a kernel's name; OMPTGT_IMAGE gives a default
+    #[arg(long, value_name = "FILE")]
+    pub image: Option<PathBuf>,
+    /// Blocks in the grid [default: 1]
+    #[arg(short, long, value_name = "X[,Y,Z]", value_parser = extents, conflicts_with = "threads")]
+    pub grid: Option<[u32; 3]>,
+    /// Threads in all, rounded up to whole blocks
+    #[arg(short = 'n', long, value_name = "X[,Y,Z]", value_parser = extents)]
+    pub threads: Option<[u32; 3]>,
+    /// Threads in a block [default: 1]
+    #[arg(short, long, value_name = "X[,Y,Z]", value_parser = extents)]
+    pub block: Option<[u32; 3]>,
+    /// Dynamic shared memory for each block
+    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = small_count)]
+    pub shared: u32,
+    /// What a buffer, given by name or by place from 0, must hold afterwards
+    #[arg(long, value_name = "NAME=INIT")]
+    pub expect: Vec<String>,
+    /// The absolute error allowed in floats [default: 0]
+    #[arg(long, value_parser = tolerance)]
+    pub atol: Option<f64>,
+    /// The relative error allowed in floats [default: a few units in the last place]
+    #[arg(long, value_parser = tolerance)]
+    pub rtol: Option<f64>,
+    /// Write a buffer afterwards: for NumPy if FILE ends in .npy, and otherwise raw
+    #[arg(long, value_name = "NAME=FILE")]
+    pub save: Vec<String>,
+    /// The seed of `rand`
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Untimed launches after the checked one
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub warmup: u32,
+    /// Timed launches after those, each on fresh inputs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: Option<u32>,
+    /// Give up on a launch after this long; 0 waits for ever
+    #[arg(long, value_name = "SECONDS", default_value = DEFAULT_TIMEOUT, value_parser = values::seconds)]
+    pub timeout: Duration,
+    /// Write a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Show the binding, and load nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+fn small_count(text: &str) -> Result<u32, String> {
+    values::count(text)?.try_into().map_err(|_| format!("{text} does not fit 32 bits"))
+}
+
+fn extents(text: &str) -> Result<[u32; 3], String> {
+    let given = text.split([',', 'x']).map(small_count).collect::<Result<Vec<_>, _>>()?;
+    if given.len() > 3 || given.contains(&0) {
+        return Err("give one to three numbers above 0".into());
+    }
+    Ok([0, 1, 2].map(|axis| given.get(axis).copied().unwrap_or(1)))
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.trim().parse().ok().filter(|value| *value >= 0.0).ok_or("give a number that is not negative")
+}
+
+/// The extents without trailing ones.
+pub fn show_extents(extents: [u32; 3]) -> String {
+    let axes = extents.iter().rposition(|&extent| extent != 1).unwrap_or(0) + 1;
+    extents[..axes].iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+}
+
+impl Args {
+    pub fn naming(&self, kernel: &str) -> Self {
+        match self.image.is_some() || !self.target.exists() && self.target.as_os_str() != "-" {
+            true => Self { target: kernel.into(), ..self.clone() },
+            false => Self { kernel: Some(kernel.into()), ..self.clone() },
+        }
+    }
+
+    pub fn shaped(&self, dims: Dims) -> Self {
+        let unless_one = |extents| Some(extents).filter(|_| dims != Dims::default());
+        let threads = self.threads.filter(|_| dims != Dims::default());
+        let grid = unless_one(dims.grid).filter(|_| threads.is_none());
+        Self { grid, threads, block: unless_one(dims.block), shared: dims.shared, ..self.clone() }
+    }
+
+    pub fn command_line(&self) -> String {
+        let path = |path: &PathBuf| path.to_string_lossy().into_owned();
+        let unless_zero = |number: u64| (number != 0).then(|| number.to_string());
+        let timeout = self.timeout.as_secs_f64().to_string();
+        let before = [
+            ("-d", self.device.clone()),
+            ("--image", self.image.as_ref().map(path)),
+            ("-k", self.kernel.clone()),
+            ("-g", self.grid.map(show_extents)),
+            ("-n", self.threads.map(show_extents)),
+            ("-b", self.block.map(show_extents)),
+            ("--shared", unless_zero(self.shared.into())),
+        ];
+        let after = [
+            ("--atol", self.atol.map(|value| value.to_string())),
+            ("--rtol", self.rtol.map(|value| value.to_string())),
+            ("--seed", unless_zero(self.seed)),
+            ("--warmup", unless_zero(self.warmup.into())),
+            ("--runs", self.runs.map(|runs| runs.to_string())),
+            ("--timeout", Some(timeout).filter(|timeout| timeout != DEFAULT_TIMEOUT)),
+            ("--trace", self.trace.as_ref().map(path)),
+        ];
+        let repeated = [("--expect", &self.expect), ("--save", &self.save)];
+        let repeated = repeated
+            .into_iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| (flag, Some(value.clone()))));
+        let flag = |(flag, value): (&str, Option<String>)| {
+            value.into_iter().flat_map(|value| [flag.to_owned(), value]).collect::<Vec<_>>()
+        };
+        let words = [path(&self.target)]
+            .into_iter()
+            .chain(before.into_iter().flat_map(flag))
+            .chain(self.arguments.clone());
+        let words =
+            words.chain(repeated.chain(after).flat_map(flag)).chain(self.dry_run.then(|| "--dry-run".into()));
+        words.fold("omptgt run".into(), |line, word| format!("{line} {}", quoted(&word)))
+    }
+}
+
+/// A word that a shell passes on unchanged.
+fn quoted(word: &str) -> String {
+    let word = printable(word);
+    // shlex would also quote `=` and `,`, which are harmless in an argument and are in nearly every one.
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,:@._+-/".contains(c));
+    if is_plain { word.into() } else { shlex::try_quote(&word).unwrap_or_default().into() }
+}

@@ -1,0 +1,198 @@
+//! Packages: zip (wheels, conda), tar, Debian's, compressed files, and thin archives.
+
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use rayon::prelude::*;
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::Visit;
+use super::gather::open_regular;
+use super::spool::spool;
+use crate::image::compress::over_limit;
+use crate::image::container::archive;
+use crate::image::{Binary, Blob, MAX_NESTING, Problem, too_deep};
+
+const TAR_BLOCK: u64 = 512;
+
+type Decoder = fn(Box<dyn io::BufRead>) -> io::Result<Box<dyn Read>>;
+
+const DECODERS: [(&[u8], Decoder); 4] = [
+    (b"\x1f\x8b\x08", |input| Ok(Box::new(flate2::bufread::MultiGzDecoder::new(input)))),
+    (b"\x28\xb5\x2f\xfd", |input| Ok(Box::new(zstd::Decoder::with_buffer(input)?))),
+    (b"\xfd7zXZ\0", |input| Ok(Box::new(liblzma::bufread::XzDecoder::new_multi_decoder(input)))),
+    (b"BZh", |input| Ok(Box::new(bzip2::bufread::MultiBzDecoder::new(input)))),
+];
+
+fn is_tar(head: &[u8]) -> bool {
+    head.get(257..262) == Some(b"ustar")
+}
+
+/// Visits the members of `data`; `None` if it is not a package.
+pub(super) fn read<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
+    let head = data.head(TAR_BLOCK).ok()?;
+    let decoder = DECODERS.iter().find(|(magic, _)| head.starts_with(magic)).map(|&(_, decoder)| decoder);
+    let is_zip = head.starts_with(b"PK\x03\x04");
+    let is_ar = head.starts_with(archive::THIN_MAGIC) || head.starts_with(b"!<arch>\ndebian-binary");
+    if !(is_zip || is_ar || is_tar(&head) || decoder.is_some()) {
+        return None;
+    }
+    Some(match decoder {
+        _ if visit.depth() >= MAX_NESTING => visit.damaged(data.problem(0, too_deep())),
+        _ if is_zip => read_zip(visit, data),
+        _ if is_ar => read_ar(visit, data),
+        Some(decoder) => read_compressed(visit, data, decoder)?,
+        None => read_tar(visit, BufReader::new(data.reader())),
+    })
+}
+
+fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
+    let archive = match ZipArchive::new(data.reader()) {
+        Ok(archive) => archive,
+        Err(error) => {
+            let message = format!("the zip archive is cut short or damaged: {error}");
+            return [visit.damaged(data.problem(data.len(), message)), salvage_zip(visit, data)]
+                .into_iter()
+                .flatten()
+                .collect();
+        }
+    };
+    let limit = visit.walk.options.max_inflate;
+    let read_member = |archive: &mut ZipArchive<_>, index| {
+        let name = archive.name_for_index(index).and_then(Result::ok).unwrap_or_default().into_owned();
+        let member = visit.member(index, &name);
+        visit.progress.inc(1);
+        let content = match archive.by_index(index) {
+            _ if member.is_excluded() => return Vec::new(),
+            Ok(file) if !file.is_file() => return Vec::new(),
+            Ok(file) if file.size() > limit => Err(io::Error::other(over_limit(limit))),
+            Ok(file) => spool(file, limit),
+            Err(error @ (ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_))) => {
+                let unread = vec![format!("a zip member that we cannot unpack ({error})")];
+                return member.emit(None, Binary { unread, ..Binary::default() }, None);
+            }
+            Err(error) => Err(error.into()),
+        };
+        member.read_or_report(content)
+    };
+    visit.progress.inc_length(archive.len() as u64);
+    let members = (0..archive.len()).into_par_iter().with_max_len(1);
+    members.map_with(archive, read_member).flatten_iter().collect()
+}
+
+/// A download that was cut short has lost the zip's directory, but each member has a header of its own.
+fn salvage_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
+    let mut stream = BufReader::new(data.reader());
+    let mut digests = Vec::new();
+    for index in 0.. {
+        let Ok(Some(file)) = zip::read::read_zipfile_from_stream(&mut stream) else { break };
+        let member = visit.member(index, &file.name().unwrap_or_default());
+        let Ok(content) = spool(file, visit.walk.options.max_inflate) else { break };
+        if !member.is_excluded() {
+            digests.extend(member.read(content));
+        }
+    }
+    digests
+}
+
+/// A Debian package, or a thin archive, whose members are paths from its own folder.
+fn read_ar<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
+    let (members, problem) = archive::members(data);
+    let folder = visit.location.path.parent().unwrap_or(Path::new(""));
+    let read_member = |(index, entry): (usize, archive::Member)| {
+        let member = visit.member(index, &entry.name);
+        let beside = || match visit.depth() {
+            0 => open_regular(&folder.join(&entry.name)),
+            _ => Err(io::Error::other("a thin archive inside a package has no files beside it")),
+        };
+        match entry.data.map_or_else(beside, Ok) {
+            _ if member.is_excluded() => Vec::new(),
+            Ok(content) => member.read(content),
+            Err(error) => member.emit(None, Binary::default(), Some(error)),
+        }
+    };
+    let mut digests: Vec<_> = members.into_iter().enumerate().flat_map(read_member).collect();
+    digests.extend(problem.into_iter().flat_map(|problem| visit.damaged(problem)));
+    digests
+}
+
+/// `None` if not even the start inflates: then the magic number was chance.
+fn read_compressed<T: Send>(visit: &Visit<T>, data: &Blob, decoder: Decoder) -> Option<Vec<T>> {
+    let limit = visit.walk.options.max_inflate;
+    let mut stream = decoder(Box::new(BufReader::with_capacity(1 << 16, data.reader()))).ok()?;
+    let mut head = Vec::new();
+    let started = stream.by_ref().take(TAR_BLOCK).read_to_end(&mut head);
+    let member =
+        visit.member(0, &visit.location.innermost().file_stem().unwrap_or_default().to_string_lossy());
+    Some(match started {
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof && !visit.input.is_named => return None,
+        Err(error) => member.read_or_report(Err(error)),
+        Ok(_) if is_tar(&head) => {
+            read_tar(visit, Limited { stream: io::Cursor::new(head).chain(stream), left: limit, limit })
+        }
+        Ok(_) => member.read_or_report(spool(io::Cursor::new(head).chain(stream), limit)),
+    })
+}
+
+fn read_tar<T: Send>(visit: &Visit<T>, stream: impl Read) -> Vec<T> {
+    let mut digests = Vec::new();
+    let mut offset = 0;
+    let mut archive = tar::Archive::new(stream);
+    let mut read_members = || {
+        for (index, entry) in archive.entries()?.enumerate() {
+            let entry = entry?;
+            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
+            let member = visit.member(index, name.trim_start_matches("./"));
+            offset = entry.raw_file_position();
+            visit.progress.tick();
+            if entry.header().entry_type().is_file() && !member.is_excluded() {
+                let content = spool(entry, visit.walk.options.max_inflate)?;
+                let found = content.len();
+                digests.extend(member.read(content));
+                if found < size {
+                    return Ok(Some(Problem::cut_short(
+                        offset,
+                        format_args!("tar member {name}"),
+                        size,
+                        found,
+                    )));
+                }
+            }
+        }
+        io::Result::Ok(None)
+    };
+    // A compressed stream's checksum comes after the end of the archive.
+    let result = read_members()
+        .and_then(|problem| io::copy(&mut archive.into_inner(), &mut io::sink()).map(|_| problem));
+    let problem = result.unwrap_or_else(|error| {
+        Some(Problem::new(offset, format!("the tar archive cannot be read: {error}")))
+    });
+    digests.extend(problem.into_iter().flat_map(|problem| visit.damaged(problem)));
+    digests
+}
+
+impl<T: Send> Visit<'_, T> {
+    fn read_or_report(&self, content: io::Result<Blob>) -> Vec<T> {
+        match content {
+            Ok(content) => self.read(content),
+            Err(error) => self.damaged(Problem::new(0, format!("it cannot be unpacked: {error}"))),
+        }
+    }
+}
+
+/// Fails, where `Read::take` would pretend that the stream has ended.
+struct Limited<R> {
+    stream: R,
+    left: u64,
+    limit: u64,
+}
+
+impl<R: Read> Read for Limited<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.stream.read(buffer)?;
+        self.left =
+            self.left.checked_sub(count as u64).ok_or_else(|| io::Error::other(over_limit(self.limit)))?;
+        Ok(count)
+    }
+}

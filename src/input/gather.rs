@@ -1,0 +1,93 @@
+//! Lists the files under the given paths, each once.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use super::spool::spool;
+use crate::image::Blob;
+
+pub struct Input {
+    pub path: PathBuf,
+    /// Which of the given paths led to it.
+    pub root: usize,
+    pub is_named: bool,
+    /// The content of a pipe, which can be read only once, or why the path is of no use.
+    taken: Option<io::Result<Blob>>,
+}
+
+impl Input {
+    pub fn on_disk(path: PathBuf, root: usize, is_named: bool) -> Self {
+        Self { path, root, is_named, taken: None }
+    }
+
+    pub(super) fn open(&self) -> io::Result<Blob> {
+        match &self.taken {
+            Some(Ok(data)) => Ok(data.clone()),
+            Some(Err(error)) => Err(io::Error::new(error.kind(), error.to_string())),
+            None => open_regular(&self.path),
+        }
+    }
+}
+
+/// Opens a path that an input supplied, which must not make us wait on a pipe or read a device.
+pub(super) fn open_regular(path: &Path) -> io::Result<Blob> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    Blob::new(file)
+}
+
+pub(super) fn gather(paths: &[PathBuf], limit: u64) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    let mut seen = HashSet::new();
+    for (root, path) in paths.iter().enumerate() {
+        let taken = match fs::metadata(path) {
+            _ if path.as_os_str() == "-" => Some(spool(io::stdin().lock(), limit)),
+            Ok(metadata) if metadata.is_dir() => {
+                search(path, root, &mut seen, &mut inputs);
+                continue;
+            }
+            Ok(metadata) if metadata.file_type().is_fifo() => {
+                Some(File::open(path).and_then(|pipe| spool(pipe, limit)))
+            }
+            _ => None,
+        };
+        inputs.push(Input { taken, ..Input::on_disk(path.clone(), root, true) });
+    }
+    inputs
+}
+
+/// Follows links only after all that can be reached without them, so that a file goes by its real name.
+fn search(folder: &Path, root: usize, seen: &mut HashSet<(u64, u64)>, inputs: &mut Vec<Input>) {
+    let mut is_new = |metadata: &Metadata| seen.insert((metadata.dev(), metadata.ino()));
+    let mut starts = VecDeque::from([folder.to_owned()]);
+    while let Some(start) = starts.pop_front() {
+        let mut entries = WalkDir::new(start).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            match entry {
+                Ok(entry) if entry.path_is_symlink() && entry.depth() > 0 => {
+                    starts.push_back(entry.into_path())
+                }
+                Ok(entry) => match fs::metadata(entry.path()) {
+                    Ok(metadata) if metadata.is_dir() && !is_new(&metadata) => entries.skip_current_dir(),
+                    Ok(metadata) if !metadata.is_file() || !is_new(&metadata) => {}
+                    _ => inputs.push(Input::on_disk(entry.into_path(), root, false)),
+                },
+                // A link that leads nowhere, or in a circle, hides nothing.
+                Err(error) if error.path().is_some_and(|path| !path.exists() && path.is_symlink()) => {}
+                Err(error) => {
+                    let path = error.path().unwrap_or(folder).to_owned();
+                    let error =
+                        error.into_io_error().unwrap_or_else(|| io::Error::other("it cannot be listed"));
+                    inputs.push(Input { taken: Some(Err(error)), ..Input::on_disk(path, root, false) });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Turns paths into files to read: folders, standard input, packages and thin archives.
+
+mod archives;
+mod gather;
+mod spool;
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use globset::GlobSet;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+pub use self::gather::Input;
+use crate::image::{Binary, Blob, Problem, ReadOptions};
+use crate::text::printable;
+
+/// Where a file lies: on disk, or in a package there.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Location {
+    pub path: PathBuf,
+    pub member: Option<String>,
+}
+
+impl Location {
+    fn inside(&self, name: &str) -> Self {
+        Self { path: self.path.clone(), member: join_members(self.member.as_deref(), Some(name)) }
+    }
+
+    /// The member's path if it has one, and otherwise the file's.
+    pub fn innermost(&self) -> &Path {
+        self.member.as_ref().map_or(&self.path, Path::new)
+    }
+}
+
+pub fn join_members(outer: Option<&str>, inner: Option<&str>) -> Option<String> {
+    match (outer, inner) {
+        (Some(outer), Some(inner)) => Some(format!("{outer}/{inner}")),
+        _ => outer.or(inner).map(String::from),
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&self.path.to_string_lossy()))?;
+        self.member.iter().try_for_each(|member| write!(f, " > {}", printable(member)))
+    }
+}
+
+/// One file that is not a package, or one failure to get at such files.
+pub struct Unit {
+    pub location: Location,
+    /// Its number among the inputs, then among the members of each package around it.
+    pub position: Vec<usize>,
+    /// Which of the given paths led to it.
+    pub root: usize,
+    /// Whether it is that very path, and not something found in it.
+    pub is_named: bool,
+    pub data: Option<Blob>,
+    pub binary: Binary,
+    /// Why it could not be opened.
+    pub error: Option<io::Error>,
+}
+
+/// The files under some paths.
+pub struct Walk {
+    pub inputs: Vec<Input>,
+    pub options: ReadOptions,
+    pub exclude: GlobSet,
+}
+
+impl Walk {
+    pub fn new(paths: &[PathBuf], options: ReadOptions) -> Self {
+        Self { inputs: gather::gather(paths, options.max_inflate), options, exclude: GlobSet::empty() }
+    }
+
+    /// Reads every unit, several at a time, and returns what `digest` makes of each, in order.
+    /// Only the digests are kept, so memory and open files do not grow with the input.
+    pub fn map<T: Send>(&self, progress: &ProgressBar, digest: impl Fn(Unit) -> T + Sync) -> Vec<T> {
+        progress.inc_length(self.inputs.len() as u64);
+        let read = |(index, input): (usize, &Input)| {
+            let location = Location { path: input.path.clone(), member: None };
+            let visit =
+                Visit { walk: self, progress, digest: &digest, input, location, position: vec![index] };
+            let digests = match input.open() {
+                _ if visit.is_excluded() => Vec::new(),
+                Ok(data) => visit.read(data),
+                Err(error) => visit.emit(None, Binary::default(), Some(error)),
+            };
+            progress.inc(1);
+            digests
+        };
+        self.inputs.par_iter().enumerate().with_max_len(1).flat_map_iter(read).collect()
+    }
+}
+
+/// A walk at one file or member.
+struct Visit<'a, T> {
+    walk: &'a Walk,
+    progress: &'a ProgressBar,
+    digest: &'a (dyn Fn(Unit) -> T + Sync),
+    input: &'a Input,
+    location: Location,
+    position: Vec<usize>,
+}
+
+impl<T: Send> Visit<'_, T> {
+    fn depth(&self) -> usize {
+        self.position.len() - 1
+    }
+
+    fn member(&self, index: usize, name: &str) -> Self {
+        Self {
+            location: self.location.inside(name),
+            position: [&self.position[..], &[index]].concat(),
+            ..*self
+        }
+    }
+
+    fn is_excluded(&self) -> bool {
+        let path = self.location.innermost();
+        self.walk.exclude.is_match(path)
+            || path.file_name().is_some_and(|name| self.walk.exclude.is_match(name))
+    }
+
+    fn read(&self, data: Blob) -> Vec<T> {
+        archives::read(self, &data).unwrap_or_else(|| {
+            let binary = Binary::scan(&data, &self.walk.options, self.depth());
+            self.emit(Some(data), binary, None)
+        })
+    }
+
+    fn damaged(&self, problem: Problem) -> Vec<T> {
+        self.emit(None, Binary { problems: vec![problem], ..Binary::default() }, None)
+    }
+
+    fn emit(&self, data: Option<Blob>, binary: Binary, error: Option<io::Error>) -> Vec<T> {
+        let (location, position) = (self.location.clone(), self.position.clone());
+        let is_named = self.input.is_named && self.depth() == 0;
+        vec![(self.digest)(Unit { location, position, root: self.input.root, is_named, data, binary, error })]
+    }
+}
