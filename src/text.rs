@@ -7,7 +7,8 @@ use std::fmt::Display;
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
     let is_hazard =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_hazard) {
+    let is_plain_ascii = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
+    if is_plain_ascii || !text.contains(is_hazard) {
         return text.into();
     }
     let mut escaped = String::new();

@@ -1,5 +1,8 @@
 //! Work on many images of one file.
 
+use std::collections::HashMap;
+use std::hash::Hash;
+
 use rayon::prelude::*;
 
 use crate::image::{Compression, Image, Kernel, Problem, Target};
@@ -33,15 +36,19 @@ pub fn verify(images: &[Image], deep: bool) -> Vec<Problem> {
     problems
 }
 
-/// The images of each container, and each bare image by itself.
-pub fn by_container(images: &[Image]) -> Vec<Vec<&Image>> {
-    let mut groups: Vec<Vec<&Image>> = Vec::new();
-    let mut group_of = std::collections::HashMap::new();
-    for image in images {
-        let group =
-            image.container().map_or(groups.len(), |number| *group_of.entry(number).or_insert(groups.len()));
+/// The images of each container, and each bare image by itself, with their indices.
+pub fn by_container(images: &[Image]) -> Vec<Vec<(usize, &Image)>> {
+    grouped(images.iter().enumerate(), |&(index, image)| image.container().ok_or(index))
+}
+
+/// Groups items by a key, in the order in which each key first appears.
+pub fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+    let mut groups: Vec<Vec<T>> = Vec::new();
+    let mut group_of = HashMap::new();
+    for item in items {
+        let group = *group_of.entry(key(&item)).or_insert(groups.len());
         groups.resize_with(groups.len().max(group + 1), Vec::new);
-        groups[group].push(image);
+        groups[group].push(item);
     }
     groups
 }

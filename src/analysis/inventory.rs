@@ -21,8 +21,8 @@ pub enum Detail {
     /// The kernels too, of a file that has just one image.
     LoneImage,
     Kernels,
-    /// The kernels, and a hash by which to tell duplicates.
-    Hashes,
+    /// The kernels, and what tells images that could be left out.
+    Redundancy,
 }
 
 #[derive(Serialize)]
@@ -48,6 +48,9 @@ pub struct ImageRecord {
     pub code: Option<Box<Code>>,
     #[serde(skip)]
     pub hash: Option<u128>,
+    /// Another image of its container that runs on its chip too.
+    #[serde(skip)]
+    pub covered_by: Option<Target>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -165,6 +168,10 @@ impl FileRecord {
             file.images = kept.iter().map(|&(index, image)| record(index, image)).collect();
         }
         file.problems.dedup();
+        if detail == Detail::Redundancy {
+            let mut covers = super::sizes::covers(&binary.images);
+            file.images.iter_mut().for_each(|image| image.covered_by = covers[image.index].take());
+        }
         if let Some(error) = &unit.error {
             file.status = if member.is_none() { Status::Unreadable } else { Status::Damaged };
             file.problems.push(Problem::new(0, format!("cannot open it: {error}")));
@@ -247,6 +254,7 @@ impl ImageRecord {
             oldest_driver,
             code: None,
             hash: None,
+            covered_by: None,
         }
     }
 
@@ -257,11 +265,16 @@ impl ImageRecord {
         }
         let bytes = image.bytes()?;
         self.size = bytes.len() as u64;
-        self.hash = (detail == Detail::Hashes).then(|| xxhash_rust::xxh3::xxh3_128(&bytes));
+        self.hash = (detail == Detail::Redundancy).then(|| xxhash_rust::xxh3::xxh3_128(&bytes));
         **code = image.code_in(&bytes)?;
         code.kernels.retain(|kernel| filter.keeps_kernel(kernel));
         code.kernels.shrink_to_fit();
         Ok(())
+    }
+
+    /// Whether it lies in a host file's data, outside any container.
+    pub fn is_embedded_bare(&self) -> bool {
+        self.container.is_none() && self.section.is_some()
     }
 
     pub fn kernels(&self) -> &[crate::image::Kernel] {

@@ -1,5 +1,9 @@
 //! Answers about whole files and trees, as values that the commands render.
 
+pub mod check;
+pub mod diff;
 pub mod images;
 pub mod inventory;
+pub mod nodes;
+pub mod sizes;
 pub mod snapshot;

@@ -11,6 +11,8 @@ use crate::text::{self, printable};
 pub fn run(out: &mut Output) -> Outcome {
     let snapshot = Snapshot::take(&Runtime::new(Options::from_env()?));
     if out.wants_json() {
+        // One line, so that many ranks can share a file even where `mpirun` gives each a terminal.
+        out.width = None;
         out.json(&snapshot);
         return Ok(Exit::Success);
     }

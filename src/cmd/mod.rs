@@ -1,7 +1,9 @@
 //! The command line: parses arguments, and renders what the layers below find. Only this layer prints.
 
 mod bench;
+mod check;
 mod devices;
+mod diff;
 mod extract;
 mod failure;
 mod info;
@@ -35,6 +37,10 @@ const EXIT_STATUS: &str = "Exit status: 0 success; 1 the answer is no; 2 bad usa
 enum Command {
     /// Show the device code in files: targets, images and kernels
     Info(info::Args),
+    /// Say whether code runs on a GPU, and if not, why and what to do
+    Check(check::Args),
+    /// Compare two builds: targets, kernels, registers, spills and size
+    Diff(diff::Args),
     /// Write images to files, inflated
     Extract(extract::Args),
     /// List this machine's devices; with --json, take a snapshot for `check`
@@ -69,6 +75,8 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command, out: &mut Output) -> Outcome {
     match command {
         Command::Info(args) => info::run(&args, out),
+        Command::Check(args) => check::run(&args, out),
+        Command::Diff(args) => diff::run(&args, out),
         Command::Extract(args) => extract::run(&args, out),
         Command::Devices => devices::run(out),
         Command::Run(args) => run::run(&args, out),

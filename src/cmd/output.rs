@@ -62,7 +62,7 @@ impl Output {
         ));
     }
 
-    /// Prints the document. In a pipe it is one line, so that those of many processes can share a file.
+    /// Prints the document, indented on a terminal and otherwise as one line.
     pub fn json(&mut self, body: &impl Serialize) {
         #[derive(Serialize)]
         struct Document<'a, T> {

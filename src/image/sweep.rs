@@ -1,6 +1,7 @@
 //! Searches ordinary data for containers and bare images. A hit that does not validate is no damage.
 
 use std::io::{BufReader, Read, Seek};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -18,7 +19,8 @@ use super::{Target, code};
 /// Small enough to stay in the cache between being read and being searched.
 const CHUNK: u64 = 256 << 10;
 /// What one thread searches before the hits are followed up.
-const SHARE: u64 = 16 << 20;
+const LARGEST_SHARE: u64 = 4 << 20;
+const SMALLEST_SHARE: u64 = 4 << 10;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const PTX_START: &[u8] = b".version";
 
@@ -65,10 +67,12 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
     let deep = scanner.options.deep;
     let mut searched = 0;
     let mut claimed = 0;
+    let mut share = SMALLEST_SHARE;
     while searched < blob.len() {
-        let shares = (0..scanner.options.threads.max(1) as u64).map(|share| searched + share * SHARE);
+        let threads = if share < LARGEST_SHARE { 1 } else { scanner.options.threads.max(1) as u64 };
+        let shares = (0..threads).map(|thread| searched + thread * share);
         let shares: Vec<u64> = shares.take_while(|&start| start < blob.len()).collect();
-        let search = |start: u64| search(blob, start, context, deep);
+        let search = |start: u64| search(blob, start..blob.len().min(start + share), context, deep);
         let hits = std::thread::scope(|scope| {
             let helpers: Vec<_> =
                 shares.iter().skip(1).map(|&start| scope.spawn(move || search(start))).collect();
@@ -82,19 +86,23 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
                 claimed = offset.saturating_add(size.unwrap_or(0));
             }
         }
-        searched = claimed.max(searched + shares.len() as u64 * SHARE);
+        let end = searched + shares.len() as u64 * share;
+        // Containers come in runs, and short steps through a run skip their payloads.
+        share = if claimed > searched { SMALLEST_SHARE } else { LARGEST_SHARE.min(share * 4) };
+        searched = claimed.max(end);
     }
     Ok(())
 }
 
-fn search(blob: &Blob, start: u64, context: Context, deep: bool) -> Result<Vec<(u64, Hit)>> {
+fn search(blob: &Blob, range: Range<u64>, context: Context, deep: bool) -> Result<Vec<(u64, Hit)>> {
     const LOOKAHEAD: u64 = 64;
     let mut hits = Vec::new();
     let mut buffer = Vec::new();
-    for chunk in (start..blob.len().min(start + SHARE)).step_by(CHUNK as usize) {
-        buffer.resize((blob.len() - chunk).min(CHUNK + LOOKAHEAD) as usize, 0);
+    for chunk in range.clone().step_by(CHUNK as usize) {
+        let size = CHUNK.min(range.end - chunk);
+        buffer.resize((blob.len() - chunk).min(size + LOOKAHEAD) as usize, 0);
         blob.read_into(&mut buffer, chunk)?;
-        for found in SEARCHER.find_iter(&buffer).take_while(|found| found.start() < CHUNK as usize) {
+        for found in SEARCHER.find_iter(&buffer).take_while(|found| found.start() < size as usize) {
             let head = buffer.split_at(found.start()).1;
             let hit = if head.starts_with(elf::MAGIC) {
                 elf::Header::of(head).filter(elf::Header::is_gpu).map(|_| Hit::Elf)

@@ -35,7 +35,7 @@ impl Input {
 }
 
 /// Opens a path that an input supplied, which must not make us wait on a pipe or read a device.
-pub(super) fn open_regular(path: &Path) -> io::Result<Blob> {
+pub fn open_regular(path: &Path) -> io::Result<Blob> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     if !file.metadata()?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

@@ -2,6 +2,8 @@
 
 mod archives;
 mod gather;
+pub mod needed;
+pub mod process;
 mod spool;
 
 use std::path::{Path, PathBuf};
@@ -11,7 +13,7 @@ use globset::GlobSet;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-pub use self::gather::Input;
+pub use self::gather::{Input, open_regular};
 use crate::image::{Binary, Blob, Problem, ReadOptions};
 use crate::text::printable;
 

@@ -8,6 +8,7 @@ use crate::plugins::{Address, Side};
 
 /// Up to here, pageable memory goes through one pinned block on the calling thread.
 const SMALL_COPY: usize = 1 << 20;
+const SMALL_PIECE: usize = 256 << 10;
 /// Larger blocks are let go of as soon as their copy has completed, not at the next synchronisation.
 const TINY_COPY: usize = 16 << 10;
 
@@ -25,11 +26,20 @@ impl Stream {
             return unsafe { self.staged(Direction::ToDevice, to, from.as_ptr() as Address) };
         }
         let block = Arc::new(self.device.0.pinned.take(from.len())?);
-        // SAFETY: the block is host memory of at least this size, and ours alone.
-        unsafe { (block.address as *mut u8).copy_from_nonoverlapping(from.as_ptr(), from.len()) };
-        self.hold(block.clone());
-        // SAFETY: the stream holds the block.
-        unsafe { self.queue_host_copy(Direction::ToDevice, to, Side::Pinned(block.address))? };
+        // The bus moves each piece while the next is being copied.
+        for (offset, piece) in (0..).step_by(SMALL_PIECE).zip(from.chunks(SMALL_PIECE)) {
+            let pinned = block.address + offset as u64;
+            self.hold(block.clone());
+            // SAFETY: the piece lies within the block, which is host memory that the stream holds for us alone.
+            unsafe {
+                (pinned as *mut u8).copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                self.queue_host_copy(
+                    Direction::ToDevice,
+                    &to.slice(offset..offset + piece.len())?,
+                    Side::Pinned(pinned),
+                )?;
+            }
+        }
         if from.len() > TINY_COPY { self.close_batch() } else { Ok(()) }
     }
 

@@ -45,22 +45,21 @@ fn driver(target: &Target, version: Option<Version>) -> String {
 }
 
 /// Its kind, and what sets it apart from images that a driver finds and loads.
-fn form(image: &ImageRecord, is_among_containers: bool) -> String {
+fn form(image: &ImageRecord) -> String {
     match () {
         () if image.relocatable && crate::image::code::is_readable(image.kind) => {
             format!("{} (relocatable)", image.kind)
         }
-        () if is_among_containers && image.container.is_none() => format!("{} (bare)", image.kind),
+        () if image.is_embedded_bare() => format!("{} (bare)", image.kind),
         () => image.kind.to_string(),
     }
 }
 
 pub fn by_target(files: &[&FileRecord], out: &mut Output) {
-    let has_containers = files.iter().any(|file| !file.containers.is_empty());
     let mut rows: BTreeMap<_, Vec<&ImageRecord>> = BTreeMap::new();
     for image in files.iter().flat_map(|file| &file.images) {
-        let is_apart = image.relocatable || image.container.is_none();
-        rows.entry((is_apart, &image.target, form(image, has_containers))).or_default().push(image);
+        let is_apart = image.relocatable || image.is_embedded_bare();
+        rows.entry((is_apart, &image.target, form(image))).or_default().push(image);
     }
     let sizes = |images: &[&ImageRecord]| {
         let sum = |size: fn(&ImageRecord) -> u64| {
@@ -112,7 +111,7 @@ pub fn list(files: &[&FileRecord], args: &Args, out: &mut Output) {
             image.index,
             or_dash(image.container),
             image.target,
-            form(image, false),
+            form(image),
             image.compression,
             text::bytes(image.stored_size),
             text::bytes(image.size),
@@ -128,7 +127,7 @@ pub fn in_full(image: &ImageRecord, out: &mut Output) {
     let version = image.ptx_version.map(|version| format!(", version {version}"));
     let version = version.or(image.code_object_version.map(|version| format!(", version {version}")));
     table.row(cells!["target", image.target]);
-    table.row(cells!["kind", form(image, false) + &version.unwrap_or_default()]);
+    table.row(cells!["kind", form(image) + &version.unwrap_or_default()]);
     let stored = format!(", {} with {}", text::bytes(image.stored_size), image.compression);
     table.row(cells![
         "size",

@@ -1,8 +1,9 @@
 //! The views of kernels: as a list, and in full with their targets side by side.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::Args;
+use crate::analysis::images::grouped;
 use crate::analysis::inventory::{FileRecord, ImageRecord};
 use crate::cmd::output::{Output, or_dash, say};
 use crate::cmd::table::{Table, cells, shortened};
@@ -116,18 +117,11 @@ pub fn signature(params: &[Param]) -> String {
 }
 
 pub fn side_by_side(files: &[&FileRecord], args: &Args, out: &mut Output) {
-    let mut groups: Vec<Vec<Row>> = Vec::new();
-    let mut group_of = HashMap::new();
-    for row in rows(files.iter().copied(), args) {
-        let group = *group_of.entry(&row.1.name).or_insert(groups.len());
-        groups.resize_with(groups.len().max(group + 1), Vec::new);
-        // One column serves the copies of a kernel that several containers hold.
-        if !groups[group].iter().any(|(image, kernel)| image.target == row.0.target && *kernel == row.1) {
-            groups[group].push(row);
-        }
-    }
+    let groups = grouped(rows(files.iter().copied(), args), |(_, kernel)| &kernel.name);
     for mut group in groups.into_iter().take(args.top.unwrap_or(usize::MAX)) {
         group.sort_by_key(|(image, _)| &image.target);
+        // One column serves the copies of a kernel that several containers hold.
+        group.dedup_by_key(|(image, kernel)| (&image.target, *kernel));
         say!(out);
         show_declaration(&group, out);
         let column = group.iter().map(|(image, _)| image.target.to_string().len()).fold(12, usize::max) + 2;

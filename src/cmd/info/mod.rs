@@ -2,6 +2,7 @@
 
 mod images;
 mod kernels;
+mod sizes;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use super::output::{self, Output, say, shown};
 use super::values::{ReadFlags, Targets};
 use crate::analysis::images::Filter;
 use crate::analysis::inventory::{self, Detail, FileRecord, Status};
+use crate::analysis::sizes::Sizes;
 use crate::image::Kernel;
 use crate::text::{self, printable};
 
@@ -41,6 +43,9 @@ pub struct Args {
     /// Show only the first N rows of a list; alone, this lists the kernels
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Account for every byte, and show images that could be left out
+    #[arg(long, conflicts_with_all = ["images", "kernels", "kernel", "target", "sort"])]
+    sizes: bool,
     #[command(flatten)]
     read: ReadFlags,
 }
@@ -76,36 +81,45 @@ struct Document<'a> {
     files: Vec<&'a FileRecord>,
     /// Those in folders, which are not listed.
     files_without_device_code: usize,
+    /// One for each given path.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sizes: Vec<Sizes>,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let filter = Filter { targets: Targets::flatten(&args.target), kernel: args.kernel.clone() };
     let detail = match () {
+        () if args.sizes => Detail::Redundancy,
         () if args.lists_kernels() || args.kernel.is_some() => Detail::Kernels,
         () if out.wants_json() || args.images => Detail::Headers,
         () => Detail::LoneImage,
     };
     let mut files =
         inventory::take(&args.read.walk(&args.paths), &filter, detail, &output::progress("reading"));
-    if out.wants_json() {
+    if out.wants_json() && !args.sizes {
         kernels::order_within_images(&mut files, args);
     }
 
     let mut exit = Exit::Success;
-    let mut document = Document { files: Vec::new(), files_without_device_code: 0 };
+    let mut document = Document { files: Vec::new(), files_without_device_code: 0, sizes: Vec::new() };
     for (root, path) in args.paths.iter().enumerate() {
         let all = files.iter().filter(|file| file.root == root);
         let is_listed = |file: &&FileRecord| {
             !path.is_dir() || file.status != Status::NoDeviceCode || !file.remarks.is_empty()
         };
         let (listed, others): (Vec<_>, Vec<_>) = all.partition(is_listed);
+        let sizes = args.sizes.then(|| Sizes::of(path.to_string_lossy().into(), &listed, &others));
         if !out.wants_json() {
             if root > 0 {
                 say!(out);
             }
-            show(args, &shown(path), &listed, out);
+            match &sizes {
+                Some(sizes) => sizes::show(sizes, args.top, out),
+                None => show(args, &shown(path), &listed, out),
+            }
         }
         exit = exit.max(conclude(&shown(path), &listed, &filter, out));
+        document.sizes.extend(sizes);
         document.files.extend(listed);
         document.files_without_device_code += others.len();
     }

@@ -61,7 +61,7 @@ fn read(path: &Path) -> Outcome<Vec<Vec<Image>>> {
         let as_host_image = as_host_image.and_then(|data| Image::from_host_library(data.to_vec().ok()?));
         let groups = images::by_container(&unit.binary.images)
             .into_iter()
-            .map(|group| group.into_iter().cloned().collect());
+            .map(|group| group.into_iter().map(|(_, image)| image.clone()).collect());
         Ok(groups.chain(as_host_image.map(|image| vec![image])).collect::<Vec<Vec<_>>>())
     };
     let units =

@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::path::Path;
 
-use gimli::{AttributeValue, DebugLineOffset, DwarfSections, EndianSlice, LittleEndian, UnitOffset, UnitRef};
+use gimli::{
+    AttributeValue, DebugLineOffset, DwarfSections, EndianSlice, FileEntry, LineProgramHeader, LittleEndian,
+    UnitOffset, UnitRef,
+};
 use object::elf::STT_FUNC;
 
 use crate::image::elf::{self, Elf, Symbol};
@@ -72,13 +76,6 @@ fn first_lines(
     starts: &HashMap<u64, &[u8]>,
     kernels: &mut HashMap<Vec<u8>, &mut Kernel>,
 ) -> gimli::Result<()> {
-    let string = |value| {
-        let text = match value {
-            AttributeValue::String(text) => text,
-            other => dwarf.attr_line_string(other).ok()?,
-        };
-        Some(text.to_string_lossy().into_owned())
-    };
     let mut offset = 0;
     while Record::<4>::at(section, offset).is_some_and(|length| length.u32::<0>() != 0) {
         let program = dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None)?;
@@ -91,13 +88,27 @@ fn first_lines(
                 continue;
             };
             kernel.source = row.file(header).zip(row.line()).and_then(|(file, line)| {
-                let folder = file.directory(header).and_then(string).unwrap_or_default();
-                let path = std::path::Path::new(&folder).join(string(file.path_name())?);
-                Some(SourceLine { file: path.to_string_lossy().into_owned(), line: line.get() })
+                Some(SourceLine { file: path_of(dwarf, header, file)?, line: line.get() })
             });
         }
     }
     Ok(())
+}
+
+fn path_of<'a>(
+    dwarf: &Dwarf<'a>,
+    header: &LineProgramHeader<Reader<'a>>,
+    file: &FileEntry<Reader<'a>>,
+) -> Option<String> {
+    let string = |value| Some(dwarf.attr_line_string(value).ok()?.to_string_lossy().into_owned());
+    let folder = file.directory(header).and_then(string).unwrap_or_default();
+    Some(Path::new(&folder).join(string(file.path_name())?).to_string_lossy().into_owned())
+}
+
+fn declared_file(unit: UnitRef<Reader>, file: Option<AttributeValue<Reader>>) -> Option<String> {
+    let AttributeValue::FileIndex(index) = file? else { return None };
+    let header = unit.line_program.as_ref()?.header();
+    path_of(unit.dwarf, header, header.file(index)?)
 }
 
 fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>) -> gimli::Result<()> {
@@ -109,6 +120,13 @@ fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
         let name = names.into_iter().find_map(|name| unit.attr_string(entry.attr_value(name)?).ok());
         let Some(kernel) = name.and_then(|name| kernels.get_mut(name.slice())) else { continue };
+        // The line table points at the first statement, and this at the name.
+        let line = entry.attr_value(gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
+        if let Some((source, line)) = kernel.source.as_mut().zip(line) {
+            source.line = line;
+            source.file = declared_file(unit, entry.attr_value(gimli::DW_AT_decl_file))
+                .unwrap_or_else(|| source.file.clone());
+        }
         let Some(declared) = declared_params(unit, entry.offset())? else { continue };
         match &mut kernel.params {
             None => kernel.params = Some(declared),

@@ -7,10 +7,11 @@ use object::{FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind};
 
 use super::entries::{self, OffloadEntry};
 use super::kpack::{self, KpackReference};
+use super::linkage::Linkage;
 use super::{Container, Format, bundle};
 use crate::image::elf::{self, Elf};
 use crate::image::problem::Result;
-use crate::image::record::{Record, c_string, text};
+use crate::image::record::text;
 use crate::image::scan::Scanner;
 use crate::image::source::Blob;
 use crate::image::sweep::{Context, sweep};
@@ -39,8 +40,7 @@ pub(crate) struct HostFacts {
     pub entries: Vec<OffloadEntry>,
     /// Whether the entries have the layout that LLVM has used since version 20.
     pub has_versioned_entries: bool,
-    /// `DT_NEEDED`.
-    pub needed: Vec<String>,
+    pub linkage: Linkage,
     pub kpack: Option<KpackReference>,
     /// GCC compiled target regions, but for no device.
     pub gcc_regions_without_images: bool,
@@ -91,7 +91,7 @@ fn read_elf<'a>(scanner: &mut Scanner, blob: &Blob, elf: &Elf<'a, impl ReadRef<'
     let images = scanner.found.images.len();
     read_sections(scanner, blob, elf.sections.iter().filter_map(section).collect());
     scanner.found.is_link_input |= elf.header.is_relocatable();
-    scanner.found.host.needed = needed(elf);
+    scanner.found.host.linkage = Linkage::of(elf);
     entries::read(elf, &mut scanner.found.host);
 
     if elf.sections.iter().any(|section| section.name.starts_with(b".gnu.offload_lto_")) {
@@ -175,17 +175,6 @@ fn search(scanner: &mut Scanner, section: Option<&Arc<str>>, data: &Blob) {
     if data.len() >= SMALLEST_IMAGE {
         scanner.in_section(section, |scanner| sweep(scanner, data, Context::Host));
     }
-}
-
-fn needed<'a>(elf: &Elf<'a, impl ReadRef<'a>>) -> Vec<String> {
-    const DT_NEEDED: u64 = 1;
-    let Some(dynamic) = elf.section(".dynamic").filter(|_| elf.header.is_64_bit()) else { return Vec::new() };
-    let Some(names) = elf.sections.get(dynamic.link) else { return Vec::new() };
-    Record::<16>::each(elf.data(dynamic))
-        .filter(|entry| entry.u64::<0>() == DT_NEEDED)
-        .filter_map(|entry| elf.data_within(names, entry.u64::<8>(), 256))
-        .map(|name| text(c_string(name, 0)))
-        .collect()
 }
 
 /// GCC leaves its images bare, and libgomp links the PTX modules of one program together when it loads them.

@@ -7,6 +7,7 @@ pub(crate) mod entries;
 pub(super) mod fatbin;
 pub(crate) mod host;
 pub(crate) mod kpack;
+pub(crate) mod linkage;
 pub(super) mod offload;
 
 use super::problem::Result;

@@ -21,7 +21,7 @@ use crate::plugins::{Address, RawDevice, RawStream, Side};
 const MOST_THREADS: usize = 12;
 /// The size of a pinned slot. Shorter copies use a part of it, so that every thread gets work.
 const LARGEST_CHUNK: usize = 4 << 20;
-const SMALLEST_CHUNK: usize = 256 << 10;
+const SMALLEST_CHUNK: usize = 512 << 10;
 
 fn knob(name: &str, default: usize) -> usize {
     std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
@@ -101,7 +101,7 @@ impl Staging {
         len: usize,
     ) -> Result<()> {
         let chunk =
-            (len / (4 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, knob("K_CHUNK", 2048) << 10);
+            (len / (2 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, knob("K_CHUNK", 2048) << 10);
         let nt = knob("K_NT", 1) == 1;
         let job = Arc::new(Job { direction, device, host, len, chunk, next: AtomicUsize::new(0), nt });
         let (report, results) = mpsc::channel();

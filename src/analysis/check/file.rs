@@ -1,0 +1,136 @@
+//! One file on one device. A driver chooses in each container by itself, so each must have a fit.
+
+use std::collections::HashMap;
+
+use super::{Judgement, UsedImage, partial};
+use crate::analysis::images;
+use crate::compat::{self, Choice, Platform, Vendor, Verdict, drivers};
+use crate::image::{Binary, Image, code};
+use crate::text;
+
+pub(super) type Group<'a> = Vec<(usize, &'a Image)>;
+
+/// A container, or the bare images of a file taken together, and what fits in it.
+pub(super) struct Judged<'a> {
+    pub group: Group<'a>,
+    pub choice: Choice<'a>,
+}
+
+/// Leaves out the input of a device link that a linked file carries beside the result.
+pub(super) fn loadable(binary: &Binary) -> impl Iterator<Item = &Image> {
+    let has_linked = has_linked_code(binary);
+    binary.images.iter().filter(move |image| !(has_linked && is_link_input(image)))
+}
+
+fn is_link_input(image: &Image) -> bool {
+    image.is_relocatable() && code::is_readable(image.kind())
+}
+
+fn has_linked_code(binary: &Binary) -> bool {
+    !binary.is_link_input
+        && binary.images.iter().any(|image| image.container().is_some() && !image.is_relocatable())
+}
+
+pub(super) fn judge(binary: &Binary, platform: &Platform) -> Judgement {
+    // Bare images are alternatives from which the host code picks.
+    let groups =
+        images::grouped(binary.images.iter().enumerate(), |(_, image)| (image.container(), image.member()));
+    let has_linked = has_linked_code(binary);
+    let (unlinked, groups): (Vec<_>, Vec<_>) = groups
+        .into_iter()
+        .partition(|group| has_linked && group.iter().all(|(_, image)| is_link_input(image)));
+    let mut judgement = judge_groups(groups, platform);
+    if judgement.verdict == Verdict::No {
+        if let Some(image) =
+            compat::choose(unlinked.iter().flatten().map(|&(_, image)| image), platform).image
+        {
+            judgement.reason +=
+                &format!(". Its relocatable code has {}, but that is input for a linker", image.target());
+        }
+        if let Some(unread) = binary.unread.first() {
+            judgement.verdict = Verdict::Uncertain;
+            judgement.reason += &format!(". It also holds {unread}");
+        }
+    }
+    judgement
+}
+
+pub(super) fn judge_groups(mut groups: Vec<Group>, platform: &Platform) -> Judgement {
+    let vendor = Vendor::of(&platform.target);
+    let is_for_vendor = |group: &Group| group.iter().any(|(_, image)| Vendor::of(image.target()) == vendor);
+    if groups.iter().any(is_for_vendor) {
+        groups.retain(is_for_vendor);
+    }
+    let mut judged = choose_in_each(groups, platform);
+    let is_bare = |judged: &Judged| judged.group.iter().all(|(_, image)| image.container().is_none());
+    let has_containers = !judged.iter().all(is_bare);
+    for judged in judged
+        .iter_mut()
+        .filter(|judged| has_containers && is_bare(judged) && judged.choice.verdict == Verdict::No)
+    {
+        let targets: std::collections::BTreeSet<_> =
+            judged.group.iter().map(|(_, image)| image.target()).collect();
+        judged.choice.verdict = Verdict::Uncertain;
+        judged.choice.reason = format!(
+            "it also has bare images, for {} only; that matters if they are loaded",
+            text::short_list(targets, 8)
+        );
+    }
+
+    let (failing, others): (Vec<_>, Vec<_>) =
+        judged.iter().partition(|judged| judged.choice.verdict == Verdict::No);
+    let fitting: Vec<_> = others.iter().copied().filter(|judged| judged.choice.verdict.fits()).collect();
+    let worst = others.iter().copied().rev().max_by_key(|judged| judged.choice.verdict);
+    let nearest_miss =
+        || compat::choose(failing.iter().flat_map(|judged| &judged.group).map(|&(_, image)| image), platform);
+    let from = |choice: &Choice| Judgement {
+        fixes: choice.fixes.clone(),
+        ..Judgement::new(choice.verdict, &choice.reason)
+    };
+    let mut judgement = match worst {
+        Some(worst) if failing.is_empty() => from(&worst.choice),
+        Some(_) if !fitting.is_empty() => partial::explain(&fitting, &failing, &nearest_miss()),
+        Some(worst) if worst.choice.image.is_some() => from(&worst.choice),
+        _ => Judgement { verdict: Verdict::No, ..from(&nearest_miss()) },
+    };
+    let compiled = fitting.iter().filter(|judged| judged.choice.verdict == Verdict::Jit).count();
+    if judgement.verdict == Verdict::Jit && compiled < judged.len() {
+        judgement.reason = format!("in {compiled} of {} containers, {}", judged.len(), judgement.reason);
+    }
+    let used = others
+        .iter()
+        .filter(|judged| judged.choice.image.is_some())
+        .rev()
+        .max_by_key(|judged| judged.choice.verdict);
+    judgement.image = used.and_then(|judged| {
+        let &(index, image) = judged
+            .group
+            .iter()
+            .find(|(_, image)| judged.choice.image.is_some_and(|used| std::ptr::eq(*image, used)))?;
+        Some(UsedImage { index, kind: image.kind(), target: image.target().clone() })
+    });
+    judgement.oldest_driver = drivers::oldest(others.iter().filter_map(|judged| judged.choice.image));
+    (judgement.containers, judgement.containers_fitting) = (judged.len(), fitting.len());
+    judgement
+}
+
+/// A large library has thousands of containers, but few different sets of targets.
+fn choose_in_each<'a>(groups: Vec<Group<'a>>, platform: &Platform) -> Vec<Judged<'a>> {
+    let mut known = HashMap::new();
+    let judge = |group: Group<'a>| {
+        let key: Vec<_> = group
+            .iter()
+            .map(|(_, image)| (&image.identity, image.compression(), image.in_fatbin, &image.mislabelled))
+            .collect();
+        let (place, choice): &(Option<usize>, Choice) = known.entry(key).or_insert_with(|| {
+            let choice = compat::choose(group.iter().map(|&(_, image)| image), platform);
+            (
+                choice.image.and_then(|used| group.iter().position(|&(_, image)| std::ptr::eq(image, used))),
+                choice,
+            )
+        });
+        let choice = Choice { image: place.map(|place| group[place].1), ..choice.clone() };
+        Judged { group, choice }
+    };
+    groups.into_iter().map(judge).collect()
+}

@@ -1,0 +1,311 @@
+//! Verdicts for files and trees.
+//!
+//! Each file is first judged alone (`file`, `openmp`, `kpack`). The rules of `tree` then set aside what is
+//! not meant for a device, and let the files that are alternatives answer together.
+
+pub mod expect;
+mod file;
+mod kpack;
+mod openmp;
+mod packages;
+mod partial;
+mod tree;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::PathBuf;
+
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use self::packages::Packages;
+use super::inventory::GCC_WITHOUT_IMAGES;
+use super::{images, nodes};
+use crate::compat::{self, Platform, Vendor, Verdict};
+use crate::image::container::Format;
+use crate::image::container::kpack::KpackReference;
+use crate::image::{Binary, Image, Kind, Target, Version};
+use crate::input::{Location, Unit, Walk};
+use crate::text;
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct UsedImage {
+    pub index: usize,
+    pub kind: Kind,
+    pub target: Target,
+}
+
+/// The answer for one file on one device.
+#[derive(Clone, Serialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub reason: String,
+    pub fixes: Vec<String>,
+    /// Of several containers, that of the one that fits least well.
+    pub image: Option<UsedImage>,
+    /// The CUDA or ROCm version of the oldest driver that loads all images that would be used.
+    pub oldest_driver: Option<Version>,
+    pub containers: usize,
+    pub containers_fitting: usize,
+    pub kernels_at_risk: Vec<String>,
+}
+
+impl Judgement {
+    pub fn new(verdict: Verdict, reason: impl Into<String>) -> Self {
+        let (fixes, kernels_at_risk) = (Vec::new(), Vec::new());
+        Self {
+            verdict,
+            reason: reason.into(),
+            fixes,
+            image: None,
+            oldest_driver: None,
+            containers: 0,
+            containers_fitting: 0,
+            kernels_at_risk,
+        }
+    }
+
+    fn with_fix(mut self, fix: String) -> Self {
+        self.fixes.push(fix);
+        self
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// A library or program, or anything that could not be told.
+    Loaded,
+    /// An image or container that is a file of its own.
+    Loose,
+    LinkInput,
+    KpackArchive,
+}
+
+/// A file that has, or may have, device code.
+pub struct Subject {
+    pub location: Location,
+    /// One for each device.
+    pub judgements: Vec<Judgement>,
+    /// Those of the images that can be loaded.
+    pub targets: BTreeSet<Target>,
+    /// The pattern of paths that it shares with its alternatives.
+    pub set: Option<String>,
+    /// Whether those alternatives differ by chip, and not by toolkit.
+    is_per_chip: bool,
+    pub package: String,
+    /// Findings that hold on every device.
+    pub notes: Vec<String>,
+    pub is_named: bool,
+    root: usize,
+    form: Form,
+    is_openmp: bool,
+    kpack: Option<KpackReference>,
+    /// A kpack archive's content, for the libraries that refer to it.
+    archive: Option<Binary>,
+}
+
+impl Subject {
+    fn new(location: Location, root: usize, judgements: Vec<Judgement>) -> Self {
+        Self {
+            location,
+            judgements,
+            targets: BTreeSet::new(),
+            set: None,
+            is_per_chip: false,
+            package: String::new(),
+            notes: Vec::new(),
+            root,
+            is_named: false,
+            form: Form::Loaded,
+            is_openmp: false,
+            kpack: None,
+            archive: None,
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub subjects: Vec<Subject>,
+    pub without_code: usize,
+    /// Files found in a folder that we lack permission to read.
+    pub forbidden: Vec<Location>,
+    /// Whether some file is damaged, which holds even with no device to judge for.
+    pub damage: Vec<(Location, String)>,
+}
+
+/// What is kept of a unit.
+enum Digest {
+    Subject(Box<Subject>, Option<String>),
+    Forbidden(Location),
+    /// A file without device code; it may list a package's files, or be one of Tensile's tables.
+    Plain {
+        owns: Option<(String, Vec<PathBuf>)>,
+        tensile: Option<Location>,
+    },
+}
+
+/// `root_names` has a name for each root of the walk.
+pub fn check(walk: &Walk, root_names: &[String], platforms: &[Platform], progress: &ProgressBar) -> Findings {
+    let mut findings = Findings::default();
+    let mut packages = Packages::default();
+    let mut tensile_tables = Vec::new();
+    for digest in walk.map(progress, |unit| digest(unit, platforms, walk.options.deep)) {
+        match digest {
+            Digest::Subject(subject, damage) => {
+                findings.damage.extend(damage.map(|damage| (subject.location.clone(), damage)));
+                findings.subjects.push(*subject);
+            }
+            Digest::Forbidden(location) => findings.forbidden.push(location),
+            Digest::Plain { owns, tensile } => {
+                findings.without_code += 1;
+                owns.into_iter().for_each(|(name, files)| packages.add(name, files));
+                tensile_tables.extend(tensile);
+            }
+        }
+    }
+    for subject in &mut findings.subjects {
+        subject.package =
+            packages.owner(&subject.location).unwrap_or_else(|| root_names[subject.root].clone());
+    }
+    kpack::judge_libraries(&mut findings.subjects, platforms, &walk.options);
+    tree::apply(&mut findings.subjects, platforms, &tensile_tables);
+    findings
+}
+
+fn digest(unit: Unit, platforms: &[Platform], deep: bool) -> Digest {
+    let Unit { location, binary, .. } = &unit;
+    if !unit.is_named
+        && unit.error.as_ref().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    {
+        return Digest::Forbidden(unit.location);
+    }
+    let problem = || {
+        binary.problems.first().cloned().or_else(|| images::verify(&binary.images, deep).into_iter().next())
+    };
+    let damage = unit
+        .error
+        .as_ref()
+        .map(|error| format!("cannot open it: {error}"))
+        .or_else(|| Some(problem()?.to_string()));
+    let has_code = !binary.images.is_empty() || !binary.unread.is_empty() || binary.host.kpack.is_some();
+    if damage.is_none() && !has_code && !binary.host.gcc_regions_without_images {
+        let is_table = location
+            .innermost()
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"TensileLibrary"));
+        return Digest::Plain {
+            owns: packages::listed_by(&unit),
+            tensile: is_table.then(|| location.clone()),
+        };
+    }
+
+    let program = openmp::Program::of(binary);
+    let judge = |platform: &Platform| match (&damage, binary.unread.first()) {
+        (Some(damage), _) => {
+            Judgement::new(Verdict::Damaged, damage).with_fix("download or build the file again".into())
+        }
+        (None, Some(unread)) if binary.images.is_empty() => {
+            Judgement::new(Verdict::Uncertain, format!("it is, or holds, {unread}"))
+        }
+        _ if binary.images.is_empty() => {
+            let fix = "rebuild with gcc -foffload=nvptx-none or -foffload=amdgcn-amdhsa";
+            Judgement::new(Verdict::No, GCC_WITHOUT_IMAGES).with_fix(fix.into())
+        }
+        _ => {
+            let judgement = file::judge(binary, platform);
+            program.iter().fold(judgement, |judgement, program| program.amend(judgement, platform))
+        }
+    };
+    let mut subject = Subject::new(location.clone(), unit.root, platforms.iter().map(judge).collect());
+    subject.is_named = unit.is_named;
+    subject.is_openmp = program.is_some();
+    subject.notes = program.map(|program| program.notes()).unwrap_or_default();
+    subject.targets = file::loadable(binary).map(|image| image.target().clone()).collect();
+    subject.kpack = binary.host.kpack.clone().filter(|_| damage.is_none() && binary.images.is_empty());
+    let starts_file =
+        |image: &Image| image.section().is_none() && (image.container().is_some() || image.offset() == 0);
+    subject.form = match () {
+        () if binary.containers.iter().any(|container| container.format == Format::Kpack) => {
+            Form::KpackArchive
+        }
+        () if binary.is_link_input => Form::LinkInput,
+        () if binary.host.linkage.machine == 0 && binary.images.first().is_some_and(starts_file) => {
+            Form::Loose
+        }
+        () => Form::Loaded,
+    };
+    subject.archive = (subject.form == Form::KpackArchive).then_some(unit.binary);
+    Digest::Subject(Box::new(subject), damage)
+}
+
+impl Findings {
+    /// Adds a library that a program needs and that is nowhere to be found.
+    pub fn add_missing(&mut self, name: &str, needed_by: &std::path::Path, devices: usize) {
+        let reason = format!("{} needs this library, and the loader would not find it", needed_by.display());
+        let judgement = Judgement::new(Verdict::Uncertain, reason)
+            .with_fix("set LD_LIBRARY_PATH as it is when the program runs".into());
+        self.subjects.push(Subject::new(
+            Location { path: name.into(), member: None },
+            0,
+            vec![judgement; devices],
+        ));
+    }
+
+    /// On a machine with unlike AMD GPUs, a GPU without an image can take the others down with it.
+    pub fn warn_of_neighbours(&mut self, kinds: &[nodes::Kind], platforms: &[Platform]) {
+        for kind in kinds {
+            let amd = kind.gpus.iter().filter(|gpu| Vendor::of(&gpu.platform.target) == Vendor::Amd);
+            let columns: Vec<_> =
+                amd.filter_map(|gpu| platforms.iter().position(|known| *known == gpu.platform)).collect();
+            for subject in &mut self.subjects {
+                let having = |wanted: fn(Verdict) -> bool| {
+                    let numbers = columns
+                        .iter()
+                        .enumerate()
+                        .filter(|&(_, &column)| wanted(subject.judgements[column].verdict));
+                    numbers.map(|(number, _)| number.to_string()).collect::<Vec<_>>()
+                };
+                let (good, bad) = (having(Verdict::fits), having(|verdict| verdict == Verdict::No));
+                if good.is_empty() || bad.is_empty() {
+                    continue;
+                }
+                let (runtime, variable) = if subject.is_openmp {
+                    ("OpenMP", "ROCR_VISIBLE_DEVICES")
+                } else {
+                    ("HIP", "HIP_VISIBLE_DEVICES")
+                };
+                let fix = format!(
+                    "device {} has no image, so {runtime} may fail on device {} too; to hide it, set {variable}={}",
+                    text::list(&bad),
+                    text::list(&good),
+                    good.join(",")
+                );
+                for &column in &columns {
+                    let fixes = &mut subject.judgements[column].fixes;
+                    if !fixes.contains(&fix) {
+                        fixes.insert(0, fix.clone());
+                    }
+                }
+            }
+        }
+    }
+
+    /// How many files have each verdict on one device.
+    pub fn counts(&self, column: usize) -> BTreeMap<Verdict, usize> {
+        let mut counts = BTreeMap::new();
+        self.subjects
+            .iter()
+            .for_each(|subject| *counts.entry(subject.judgements[column].verdict).or_default() += 1);
+        counts
+    }
+
+    /// The worst verdict on one device.
+    pub fn verdict(&self, column: usize) -> Option<Verdict> {
+        self.subjects.iter().map(|subject| subject.judgements[column].verdict).max()
+    }
+}
+
+fn rebuild(platform: &Platform) -> String {
+    compat::rebuild(platform.real_target.as_ref().unwrap_or(&platform.target))
+}

@@ -1,0 +1,206 @@
+//! The rules for files found in a folder or package, where judging each alone would cry wolf.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::{Form, Judgement, Subject, rebuild};
+use crate::analysis::images::grouped;
+use crate::compat::{Platform, Vendor, Verdict};
+use crate::image::Target;
+use crate::input::Location;
+use crate::text;
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
+
+static CHIP: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"gfx\d+(-\d+)?-generic|gfx\d{1,3}[0-9a-fX]{1,2}([:_-](xnack|sramecc)[+-]?)*|(sm|SM|Sm|compute)_?\d{2,3}[af]?",
+    )
+});
+static TOOLKIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(cuda|cu|rocm)[_-]?\d+(\.\d+)*"));
+
+/// The location's text, or its folder's, with a star for each match; `None` if the whole has no match.
+fn pattern(regex: &Regex, location: &Location, folder_only: bool) -> Option<String> {
+    let text = location.to_string();
+    let folder = text.rfind('/').max(text.rfind(" > ").map(|at| at + 2)).map_or("", |end| &text[..=end]);
+    let part = if folder_only { format!("{folder}*") } else { text.clone() };
+    // What a whole package is built for says nothing about the files in it.
+    let own = location.member.as_deref().unwrap_or(&text);
+    regex.is_match(own).then(|| regex.replace_all(&part, "*").into_owned())
+}
+
+pub(super) fn apply(subjects: &mut [Subject], platforms: &[Platform], tensile_tables: &[Location]) {
+    let mut tensile: HashMap<String, Vec<&Location>> = HashMap::new();
+    for table in tensile_tables {
+        tensile.entry(folder_pattern(table)).or_default().push(table);
+    }
+    // An archive of objects that is named by itself is what the question is about.
+    let roots_with_more: HashSet<_> = subjects
+        .iter()
+        .filter(|s| s.form != Form::LinkInput || s.location.member.is_none())
+        .map(|s| s.root)
+        .collect();
+    let mut found: Vec<_> =
+        subjects.iter_mut().filter(|s| !s.is_named && roots_with_more.contains(&s.root)).collect();
+
+    for subject in &mut found {
+        let is_loose = matches!(subject.form, Form::Loose | Form::KpackArchive);
+        let in_tensile =
+            Some(folder_pattern(&subject.location)).filter(|folder| is_loose && tensile.contains_key(folder));
+        let per_chip = in_tensile.or_else(|| pattern(&CHIP, &subject.location, is_loose));
+        subject.is_per_chip = per_chip.is_some() || is_loose;
+        subject.set = per_chip.or_else(|| pattern(&TOOLKIT, &subject.location, false).filter(|_| !is_loose));
+    }
+    let mut sets = grouped(found, |subject| {
+        (subject.is_per_chip, subject.set.clone().ok_or_else(|| subject.location.clone()))
+    });
+
+    for (column, platform) in platforms.iter().enumerate() {
+        let verdict = |subject: &Subject| subject.judgements[column].verdict;
+        let wrong_builds =
+            set_aside(sets.iter_mut().flatten().map(|subject| &mut **subject).collect(), column, platform);
+        let is_failing_loose =
+            |subject: &Subject| subject.form != Form::Loaded && verdict(subject) == Verdict::No;
+        let is_all_there_is = sets
+            .iter()
+            .flatten()
+            .all(|subject| verdict(subject) == Verdict::Skipped || is_failing_loose(subject));
+        for set in &mut sets {
+            let (is_per_chip, tables) =
+                (set[0].is_per_chip, set[0].set.as_ref().and_then(|name| tensile.get(name)));
+            let is_essential = is_all_there_is || wrong_builds.contains(&set[0].package);
+            let members = set.iter_mut().map(|subject| &mut **subject);
+            let members = members
+                .filter(|subject| !matches!(verdict(subject), Verdict::Skipped | Verdict::Damaged))
+                .collect();
+            match is_per_chip {
+                true => per_chip(members, column, platform, tables.map(Vec::as_slice), is_essential),
+                false => per_version(members, column),
+            }
+        }
+    }
+    for set in sets.iter_mut().filter(|set| set.len() == 1) {
+        set[0].set = None;
+    }
+}
+
+/// Tensile keeps its files in `library/`, or in `library/<target>/`.
+fn folder_pattern(location: &Location) -> String {
+    let text = location.to_string();
+    let folder = CHIP.replace_all(text.rsplit_once('/').map_or("", |(folder, _)| folder), "*");
+    format!("{}/*", folder.trim_end_matches("/*"))
+}
+
+/// Skips link input and other vendors' code. A package that has nothing else is the wrong build;
+/// those are returned.
+fn set_aside(mut subjects: Vec<&mut Subject>, column: usize, platform: &Platform) -> HashSet<String> {
+    let mut wrong_builds = HashSet::new();
+    let vendor = Vendor::of(&platform.target);
+    let is_foreign = |subject: &Subject| match subject.kpack {
+        Some(_) => vendor != Vendor::Amd,
+        None => {
+            subject.judgements[column].verdict == Verdict::No
+                && !subject.targets.is_empty()
+                && subject.targets.iter().all(|t| Vendor::of(t) != vendor)
+        }
+    };
+    let is_own =
+        |subject: &Subject| !is_foreign(subject) && subject.judgements[column].verdict != Verdict::Damaged;
+    let right_builds: HashSet<_> =
+        subjects.iter().filter(|subject| is_own(subject)).map(|subject| subject.package.clone()).collect();
+    for subject in
+        subjects.iter_mut().filter(|subject| subject.judgements[column].verdict != Verdict::Damaged)
+    {
+        if subject.form == Form::LinkInput {
+            subject.judgements[column] =
+                Judgement::new(Verdict::Skipped, "it is input for a linker, and is never loaded");
+        } else if is_foreign(subject) && right_builds.contains(&subject.package) {
+            subject.judgements[column] =
+                Judgement::new(Verdict::Skipped, "it is for another vendor's devices");
+        } else if is_foreign(subject) && subject.judgements[column].verdict == Verdict::No {
+            subject.judgements[column].reason +=
+                &format!(". {} has no code for {vendor}: it is the wrong build", subject.package);
+            wrong_builds.insert(subject.package.clone());
+        }
+    }
+    wrong_builds
+}
+
+/// The files are builds for different chips, so the best one answers for all.
+fn per_chip(
+    mut members: Vec<&mut Subject>,
+    column: usize,
+    platform: &Platform,
+    tensile: Option<&[&Location]>,
+    is_essential: bool,
+) {
+    let Some(best) = members.iter().map(|member| member.judgements[column].verdict).min() else { return };
+    let missing_table =
+        tensile.filter(|_| best != Verdict::No).and_then(|tables| missing_table(tables, &platform.target));
+    let targets: BTreeSet<_> = members.iter().flat_map(|member| member.targets.clone()).collect();
+    let targets = text::short_list(targets, 8);
+    for member in &mut members {
+        let is_optional = member.form != Form::Loaded && tensile.is_none() && !is_essential;
+        let judgement = &mut member.judgements[column];
+        if judgement.verdict > best {
+            *judgement = Judgement::new(Verdict::Skipped, "another file of its set serves this device");
+        } else if let Some(table) = &missing_table {
+            let reason = format!(
+                "code objects fit, but {table} is missing, and without it the library fails on first use"
+            );
+            *judgement = Judgement::new(Verdict::No, reason).with_fix(rebuild(platform));
+        } else if best == Verdict::No && is_optional {
+            judgement.verdict = Verdict::Uncertain;
+            judgement.reason = format!("it is for {targets} only, which matters if it is loaded");
+        }
+    }
+}
+
+/// The table that a Tensile folder needs for this chip, if it has such tables and not that one.
+fn missing_table(tables: &[&Location], device: &Target) -> Option<String> {
+    const PREFIX: &str = "TensileLibrary_lazy_";
+    let Target::Gfx(device) = device else { return None };
+    let chips = tables
+        .iter()
+        .filter_map(|table| table.innermost().file_name()?.to_str()?.strip_prefix(PREFIX)?.split('.').next());
+    let chips: Vec<_> = chips.collect();
+    let is_for_device = |chip: &&str| {
+        chip.split([':', '-', '_']).next() == Some(&device.processor) || chip.ends_with("-generic")
+    };
+    (!chips.is_empty() && !chips.iter().any(is_for_device))
+        .then(|| format!("{PREFIX}{}.dat", device.processor))
+}
+
+/// The files are builds for different toolkits. The package picks one by toolkit, so the best proves nothing.
+fn per_version(mut members: Vec<&mut Subject>, column: usize) {
+    let fails = |member: &Subject| member.judgements[column].verdict == Verdict::No;
+    let name = |member: &Subject| {
+        member.location.innermost().file_name().unwrap_or_default().to_string_lossy().into_owned()
+    };
+    let version = |member: &Subject| {
+        TOOLKIT
+            .find_iter(&member.location.to_string())
+            .last()
+            .map_or_else(|| name(member), |found| found.as_str().into())
+    };
+    let fitting: Vec<_> =
+        members.iter().filter(|member| !fails(member)).map(|member| version(member)).collect();
+    if fitting.is_empty() || fitting.len() == members.len() {
+        return;
+    }
+    let reason = format!(
+        "it depends on the build that the package picks: {} of {} fit, namely {}",
+        fitting.len(),
+        members.len(),
+        text::list(&fitting)
+    );
+    for judgement in members.iter_mut().map(|member| &mut member.judgements[column]) {
+        judgement.verdict = Verdict::Uncertain;
+        judgement.reason.clone_from(&reason);
+        judgement.fixes.insert(0, "see which one is loaded: omptgt check -- COMMAND".into());
+    }
+}

@@ -1,0 +1,99 @@
+//! The JSON document of `check`, which keeps every file.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::Report;
+use crate::analysis::check::Judgement;
+use crate::analysis::check::expect::Difference;
+use crate::analysis::nodes::Kind;
+use crate::compat::{Platform, Verdict};
+use crate::image::{Target, Version};
+
+#[derive(Serialize)]
+pub(super) struct Document<'a> {
+    results: Vec<Entry<'a>>,
+    summary: Vec<Summary<'a>>,
+    nodes: Vec<Node<'a>>,
+    files_without_device_code: usize,
+    forbidden: Vec<String>,
+    /// The differences from `--expect`.
+    expect: Option<&'a [Difference]>,
+}
+
+#[derive(Serialize)]
+struct Device<'a> {
+    target: &'a Target,
+    real_target: Option<&'a Target>,
+    driver: Option<Version>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    path: Cow<'a, str>,
+    member: Option<&'a str>,
+    #[serde(flatten)]
+    device: Device<'a>,
+    #[serde(flatten)]
+    judgement: &'a Judgement,
+    skipped: bool,
+    set: Option<&'a str>,
+    package: &'a str,
+    built_for: &'a BTreeSet<Target>,
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct Summary<'a> {
+    #[serde(flatten)]
+    device: Device<'a>,
+    verdict: Option<Verdict>,
+    counts: BTreeMap<Verdict, usize>,
+}
+
+#[derive(Serialize)]
+struct Node<'a> {
+    #[serde(flatten)]
+    kind: &'a Kind,
+    verdict: Option<Verdict>,
+    notes: BTreeSet<String>,
+}
+
+fn device(platform: &Platform) -> Device<'_> {
+    Device { target: &platform.target, real_target: platform.real_target.as_ref(), driver: platform.driver }
+}
+
+pub(super) fn document(report: &Report) -> Document<'_> {
+    let Report { platforms, kinds, findings, differences } = report;
+    let results = findings.subjects.iter().flat_map(|subject| {
+        subject.judgements.iter().zip(platforms).map(move |(judgement, platform)| Entry {
+            path: subject.location.path.to_string_lossy(),
+            member: subject.location.member.as_deref(),
+            device: device(platform),
+            judgement,
+            skipped: judgement.verdict == Verdict::Skipped,
+            set: subject.set.as_deref(),
+            package: &subject.package,
+            built_for: &subject.targets,
+            notes: &subject.notes,
+        })
+    });
+    let summary = |(column, platform)| Summary {
+        device: device(platform),
+        verdict: findings.verdict(column),
+        counts: findings.counts(column),
+    };
+    Document {
+        results: results.collect(),
+        summary: platforms.iter().enumerate().map(summary).collect(),
+        nodes: kinds
+            .iter()
+            .map(|kind| Node { kind, verdict: report.verdict_on(kind), notes: kind.surprises() })
+            .collect(),
+        files_without_device_code: findings.without_code,
+        forbidden: findings.forbidden.iter().map(ToString::to_string).collect(),
+        expect: differences.as_deref(),
+    }
+}

@@ -1,0 +1,230 @@
+//! The text view of `check`: failures first, and one screen however large the tree.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::Report;
+use crate::analysis::check::{Judgement, Subject};
+use crate::analysis::images::grouped;
+use crate::analysis::nodes::{Gpu, Kind};
+use crate::cmd::output::{Output, or_dash, say};
+use crate::cmd::table::{Table, cells};
+use crate::compat::{Platform, Vendor, Verdict, drivers};
+use crate::text::{self, printable};
+
+const MOST_ROWS: usize = 10;
+const MOST_REASONS: usize = 3;
+
+/// A file, a set of alternatives, or a package's sets that have the same verdicts and targets.
+struct Row<'a> {
+    name: String,
+    subjects: Vec<&'a Subject>,
+    verdicts: Vec<Verdict>,
+}
+
+pub(super) fn show(report: &Report, all: bool, out: &mut Output) {
+    show_machines(report, out);
+    let findings = &report.findings;
+    match &findings.subjects[..] {
+        [] => say!(out, "no device code in {}", text::count(findings.without_code, "file")),
+        _ if report.platforms.is_empty() => {}
+        [only] => {
+            say!(out, "{}", only.location);
+            for (judgement, platform) in only.judgements.iter().zip(&report.platforms) {
+                explain(&format!("{}: {}", label(platform), judgement.verdict), judgement, platform, out);
+            }
+            only.notes.iter().for_each(|note| out.paragraph("", note));
+        }
+        _ => show_many(report, all, out),
+    }
+    for difference in report.differences.iter().flatten().take(if all { usize::MAX } else { MOST_ROWS }) {
+        let parts = [("lacks", &difference.missing), ("also has", &difference.unexpected)];
+        let parts = parts
+            .iter()
+            .filter(|(_, targets)| !targets.is_empty())
+            .map(|(verb, targets)| format!("{verb} {}", text::list(*targets)));
+        out.paragraph(
+            "expect: ",
+            &format!("{} {}", difference.name, parts.collect::<Vec<_>>().join(" and ")),
+        );
+    }
+    match report.differences.as_deref() {
+        Some([]) if !findings.subjects.is_empty() => say!(out, "expect: the targets are as listed"),
+        Some(all @ [_, _, ..]) => say!(out, "expect: {} files differ from the list", all.len()),
+        _ => {}
+    }
+}
+
+/// `sm_90, CUDA 12.4`.
+fn label(platform: &Platform) -> String {
+    let real = platform.real_target.as_ref().map(|real| format!(" (really {real})")).unwrap_or_default();
+    let driver = platform
+        .driver
+        .map(|version| format!(", {} {version}", Vendor::of(&platform.target).stack()))
+        .unwrap_or_default();
+    format!("{}{real}{driver}", platform.target)
+}
+
+fn show_machines(report: &Report, out: &mut Output) {
+    if report.kinds.is_empty() {
+        return;
+    }
+    let mut table = Table::new([">NODES", "HOSTS", "GPUS", "VERDICT"]);
+    for kind in &report.kinds {
+        let describe =
+            |alike: Vec<&Gpu>| format!("{} x {} ({})", alike.len(), alike[0].name, label(&alike[0].platform));
+        let gpus =
+            text::list(grouped(&kind.gpus, |gpu| (&gpu.name, &gpu.platform)).into_iter().map(describe));
+        let gpus = if gpus.is_empty() { "none".into() } else { gpus };
+        table.row(cells![
+            kind.hosts.len(),
+            text::short_list(&kind.hosts, 3),
+            gpus,
+            or_dash(report.verdict_on(kind))
+        ]);
+    }
+    table.print(out, 0);
+    report.kinds.iter().flat_map(Kind::surprises).for_each(|surprise| out.paragraph("note: ", &surprise));
+    say!(out);
+}
+
+fn explain(heading: &str, judgement: &Judgement, platform: &Platform, out: &mut Output) {
+    out.paragraph("", heading);
+    out.paragraph("  ", &judgement.reason);
+    if let Some(image) = &judgement.image {
+        let oldest = judgement.oldest_driver.map(|version| match Vendor::of(&platform.target) {
+            Vendor::Amd => format!("; needs ROCm {version} or later"),
+            _ => format!("; needs {} or later", drivers::describe_cuda(version)),
+        });
+        out.paragraph(
+            "  uses: ",
+            &format!("image {} ({} {}){}", image.index, image.target, image.kind, oldest.unwrap_or_default()),
+        );
+    }
+    judgement.fixes.iter().for_each(|fix| out.paragraph("  fix: ", fix));
+}
+
+fn rows(subjects: &[Subject], devices: usize) -> Vec<Row<'_>> {
+    let sets = grouped(subjects, |subject| subject.set.as_ref().ok_or(&subject.location));
+    let row = |subjects: Vec<_>| {
+        let first: &Subject = subjects[0];
+        let worst = |column: usize| subjects.iter().map(|subject| subject.judgements[column].verdict).max();
+        let name = first.set.clone().unwrap_or_else(|| first.location.to_string());
+        Row { name, verdicts: (0..devices).filter_map(worst).collect(), subjects }
+    };
+    let sets = sets
+        .into_iter()
+        .map(row)
+        .filter(|row| row.verdicts.iter().any(|&verdict| verdict != Verdict::Skipped));
+    let mut rows: Vec<_> = sets.collect();
+    rows.sort_by_key(|row| Reverse(row.verdicts.iter().copied().max()));
+    rows
+}
+
+fn folded(rows: Vec<Row>) -> Vec<Row> {
+    let key = |row: &Row<'_>| {
+        let targets: BTreeSet<_> = row.subjects.iter().flat_map(|subject| subject.targets.clone()).collect();
+        (row.subjects[0].package.clone(), row.verdicts.clone(), targets)
+    };
+    let fold = |alike: Vec<_>| {
+        let mut alike = alike.into_iter();
+        let (mut first, more): (Row, _) = (alike.next()?, alike.len());
+        first.subjects.extend(alike.flat_map(|row: Row| row.subjects));
+        first.name += &if more > 0 { format!(" and {more} like it") } else { String::new() };
+        Some(first)
+    };
+    grouped(rows, key).into_iter().filter_map(fold).collect()
+}
+
+/// The folder or package that all names start with.
+fn common_start<'a>(rows: &'a [Row]) -> &'a str {
+    let Some(first) = rows.first().map(|row| row.name.as_str()) else { return "" };
+    let ends = first
+        .match_indices('/')
+        .map(|(at, _)| at + 1)
+        .chain(first.match_indices(" > ").map(|(at, _)| at + 3));
+    ends.map(|end| &first[..end])
+        .filter(|start| rows.iter().all(|row| row.name.starts_with(start)))
+        .max_by_key(|start| start.len())
+        .unwrap_or("")
+}
+
+fn show_many(report: &Report, all: bool, out: &mut Output) {
+    let Report { platforms, findings, .. } = report;
+    let mut rows = rows(&findings.subjects, platforms.len());
+    if !all && rows.len() > MOST_ROWS {
+        rows = folded(rows);
+    }
+    let (most_rows, most_reasons) = if all { (usize::MAX, usize::MAX) } else { (MOST_ROWS, MOST_REASONS) };
+    let start = common_start(&rows);
+    if !start.is_empty() {
+        say!(out, "in {}", printable(start.trim_end_matches(" > ")));
+    }
+    // Drivers tell columns apart only where the targets do not.
+    let is_unique =
+        |platform: &Platform| platforms.iter().filter(|other| other.target == platform.target).count() == 1;
+    let headings = platforms
+        .iter()
+        .map(|platform| if is_unique(platform) { platform.target.to_string() } else { label(platform) });
+    let mut table = Table::new(headings.chain([">FILES".into(), "NAME".into()]));
+    for row in rows.iter().take(most_rows) {
+        table.row(
+            row.verdicts
+                .iter()
+                .map(Verdict::to_string)
+                .chain(cells![row.subjects.len(), row.name[start.len()..]]),
+        );
+    }
+    if !rows.is_empty() {
+        table.print(out, 0);
+    }
+    if let Some(next) = rows.get(most_rows) {
+        let worst = next.verdicts.iter().max().map(ToString::to_string).unwrap_or_default();
+        say!(out, "and {} more, none worse than {worst}; --all shows them", rows.len() - most_rows);
+    }
+
+    let mut doubts = Vec::new();
+    for row in &rows {
+        for (column, &verdict) in
+            row.verdicts.iter().enumerate().filter(|(_, verdict)| **verdict > Verdict::Native)
+        {
+            let judgement = row
+                .subjects
+                .iter()
+                .map(|subject| &subject.judgements[column])
+                .find(|judgement| judgement.verdict == verdict);
+            doubts.extend(judgement.map(|judgement| (row, column, judgement)));
+        }
+    }
+    doubts.sort_by_key(|(.., judgement)| Reverse(judgement.verdict));
+    // A full table leaves room for one reason.
+    let most_reasons = if all || rows.len() < MOST_ROWS / 2 { most_reasons } else { 1 };
+    for (row, column, judgement) in doubts.iter().take(most_reasons) {
+        let heading =
+            format!("{} on {}: {}", &row.name[start.len()..], label(&platforms[*column]), judgement.verdict);
+        say!(out);
+        explain(&heading, &Judgement { image: None, ..(*judgement).clone() }, &platforms[*column], out);
+    }
+    if doubts.len() > most_reasons {
+        say!(out, "--all gives the {} too", text::count(doubts.len() - most_reasons, "other reason"));
+    }
+    for subject in findings.subjects.iter().filter(|subject| all || subject.is_named) {
+        subject.notes.iter().for_each(|note| out.paragraph("", &format!("{}: {note}", subject.location)));
+    }
+
+    say!(out);
+    if findings.without_code > 0 {
+        say!(out, "{} without device code", text::count(findings.without_code, "file"));
+    }
+    for (column, platform) in platforms.iter().enumerate() {
+        let counts =
+            findings.counts(column).into_iter().rev().map(|(verdict, count)| format!("{count} {verdict}"));
+        say!(
+            out,
+            "{}: {} (files: {})",
+            label(platform),
+            or_dash(findings.verdict(column)),
+            text::list(counts)
+        );
+    }
+}

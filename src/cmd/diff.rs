@@ -1,0 +1,209 @@
+//! `omptgt diff`.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::failure::{Exit, Outcome};
+use super::info::report_problems;
+use super::output::{self, Output, or_dash, say, shown};
+use super::table::{Table, cells, shortened};
+use super::values::{self, ReadFlags, Targets};
+use crate::analysis::diff::{self, Change, Diff, KernelChange, KernelName};
+use crate::analysis::images::{Filter, grouped};
+use crate::analysis::inventory::{self, Detail};
+use crate::image::Problem;
+use crate::text;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The earlier build: a file, package or folder
+    old: PathBuf,
+    /// The later build
+    new: PathBuf,
+    /// Compare only these targets
+    #[arg(short, long, value_name = "T", value_parser = Targets::parse_filter)]
+    target: Vec<Targets>,
+    /// Fail if any of these happened
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    fail_on: Vec<Event>,
+    /// Fail if a kernel needs more than N further registers
+    #[arg(long, value_name = "N")]
+    max_register_increase: Option<u64>,
+    /// Fail if a kernel has more than N further spills
+    #[arg(long, value_name = "N")]
+    max_spill_increase: Option<u64>,
+    /// Fail if the stored device code grew by more than this: 5% or 2M
+    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+    max_size_increase: Option<Amount>,
+    /// The most kernels to list for each kind of change
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+    #[command(flatten)]
+    read: ReadFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Event {
+    LostTarget,
+    GainedTarget,
+    LostKernel,
+    GainedKernel,
+}
+
+#[derive(Clone, Copy)]
+enum Amount {
+    Bytes(u64),
+    Percent(f64),
+}
+
+fn amount(text: &str) -> Result<Amount, String> {
+    match text.trim().strip_suffix('%') {
+        Some(number) => number
+            .trim()
+            .parse()
+            .ok()
+            .filter(|n| *n >= 0.0)
+            .map(Amount::Percent)
+            .ok_or_else(|| "give a share such as 5%".into()),
+        None => values::count(text).map(Amount::Bytes),
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    diff: &'a Diff<'a>,
+    /// The thresholds that were passed.
+    failures: &'a [String],
+    problems: Vec<&'a Problem>,
+}
+
+pub fn run(args: &Args, out: &mut Output) -> Outcome {
+    let paths = [args.old.clone(), args.new.clone()];
+    let filter = Filter { targets: Targets::flatten(&args.target), kernel: None };
+    let files =
+        inventory::take(&args.read.walk(&paths), &filter, Detail::Kernels, &output::progress("reading"));
+    let mut exit = files.iter().map(|file| report_problems(file, out)).max().unwrap_or(Exit::Success);
+    let (old, new): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.root == 0);
+    let diff = diff::compare(&old, &new);
+    let failures = failures(args, &diff);
+    if out.wants_json() {
+        out.json(&Document {
+            diff: &diff,
+            failures: &failures,
+            problems: files.iter().flat_map(|file| &file.problems).collect(),
+        });
+    } else if diff.targets.is_empty() {
+        say!(out, "no device code to compare in {} or {}", shown(&args.old), shown(&args.new));
+    } else {
+        show(&diff, args.top, out);
+        failures.iter().for_each(|failure| out.paragraph("FAILED: ", failure));
+    }
+    if diff.targets.is_empty() || !failures.is_empty() {
+        exit = exit.max(Exit::No);
+    }
+    Ok(exit)
+}
+
+fn failures(args: &Args, diff: &Diff) -> Vec<String> {
+    let events = [
+        (Event::LostTarget, diff.targets_lost.len(), "target", "lost"),
+        (Event::GainedTarget, diff.targets_gained.len(), "target", "gained"),
+        (Event::LostKernel, diff.kernels_lost.len(), "kernel", "lost"),
+        (Event::GainedKernel, diff.kernels_gained.len(), "kernel", "gained"),
+    ];
+    let events = events.into_iter().filter(|(event, count, ..)| *count > 0 && args.fail_on.contains(event));
+    let mut failures: Vec<_> =
+        events.map(|(_, count, noun, verb)| format!("{} {verb}", text::count(count, noun))).collect();
+    type Figure = fn(&KernelChange) -> Change<Option<u64>>;
+    let limits: [(_, Figure, _); 2] = [
+        (args.max_register_increase, |c| c.registers, "registers"),
+        (args.max_spill_increase, |c| c.spills, "spills"),
+    ];
+    for (limit, figure, noun) in limits {
+        let worst = diff.kernels_changed.iter().max_by_key(|change| figure(change).increase());
+        if let Some((limit, worst)) =
+            limit.zip(worst).filter(|(limit, worst)| figure(worst).increase() > *limit)
+        {
+            let KernelName { target, name } = worst.kernel;
+            failures.push(format!(
+                "{name} on {target} has {} more {noun}; the limit is {limit}",
+                figure(worst).increase()
+            ));
+        }
+    }
+    let allowed = args.max_size_increase.map(|amount| match amount {
+        Amount::Bytes(bytes) => bytes,
+        Amount::Percent(percent) => (diff.stored_size.old.unwrap_or(0) as f64 * percent / 100.0) as u64,
+    });
+    if let Some(allowed) = allowed.filter(|&allowed| diff.stored_size.increase() > allowed) {
+        failures.push(format!(
+            "the device code grew by {}; the limit is {}",
+            text::bytes(diff.stored_size.increase()),
+            text::bytes(allowed)
+        ));
+    }
+    failures
+}
+
+/// `32 -> 40`, or the one value.
+fn arrow(change: Change<Option<u64>>, show: fn(u64) -> String) -> String {
+    let [old, new] = [change.old, change.new].map(|value| or_dash(value.map(show)));
+    if change.old == change.new { new } else { format!("{old} -> {new}") }
+}
+
+fn show(diff: &Diff, top: usize, out: &mut Output) {
+    let number = |value: u64| value.to_string();
+    let mut table = Table::new(["TARGET", ">KERNELS", ">STORED", ">INFLATED", ""]);
+    for change in &diff.targets {
+        let fate = match (change.size.old, change.size.new) {
+            (None, _) => "gained",
+            (_, None) => "lost",
+            _ => "",
+        };
+        table.row(cells![
+            change.target,
+            arrow(change.kernels, number),
+            arrow(change.stored_size, text::bytes),
+            arrow(change.size, text::bytes),
+            fate
+        ]);
+    }
+    table.row(cells!["total", "", arrow(diff.stored_size, text::bytes), "", ""]);
+    table.print(out, 0);
+
+    for (label, kernels) in [("lost: ", &diff.kernels_lost), ("gained: ", &diff.kernels_gained)] {
+        let by_name = grouped(kernels, |kernel| kernel.name);
+        for alike in by_name.iter().take(top) {
+            let targets = text::short_list(alike.iter().map(|kernel| kernel.target), 4);
+            out.paragraph(label, &format!("{} ({targets})", shortened(alike[0].name, 120)));
+        }
+        if by_name.len() > top {
+            say!(out, "{label}{} more", by_name.len() - top);
+        }
+    }
+    if diff.kernels_changed.is_empty() {
+        return say!(out, "no kernel that both have changed in registers, spills, memory or size");
+    }
+    say!(out);
+    let mut table = Table::new(["TARGET", ">REGS", ">SPILLS", ">STACK", ">SHARED", ">CODE", "KERNEL"]);
+    for change in diff.kernels_changed.iter().take(top) {
+        let [registers, spills, stack, shared, code] =
+            [change.registers, change.spills, change.stack_size, change.shared_size, change.code_size]
+                .map(|figure| arrow(figure, number));
+        table.row(cells![
+            change.kernel.target,
+            registers,
+            spills,
+            stack,
+            shared,
+            code,
+            shortened(change.kernel.name, 80)
+        ]);
+    }
+    table.print(out, 0);
+    if diff.kernels_changed.len() > top {
+        say!(out, "and {} more; --top shows them", diff.kernels_changed.len() - top);
+    }
+}
