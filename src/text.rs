@@ -51,6 +51,14 @@ pub(crate) fn short_list(items: impl IntoIterator<Item = impl Display>, most: us
     }
 }
 
+/// Cuts text to `width` characters, marking the cut.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    match text.char_indices().nth(width.saturating_sub(3)).filter(|_| text.chars().count() > width) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
 /// Up to three of `known` that `typed` may be a slip for, the closest first.
 pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = typed.to_lowercase();

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::failure::{Exit, Outcome};
 use super::info::report_problems;
 use super::output::{self, Output, or_dash, say, shown};
-use super::table::{Table, cells, shortened};
+use super::table::{Table, cells};
 use super::values::{self, ReadFlags, Targets};
 use crate::analysis::diff::{self, Change, Diff, KernelChange, KernelName};
 use crate::analysis::images::{Filter, grouped};
@@ -177,7 +177,7 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
         let by_name = grouped(kernels, |kernel| kernel.name);
         for alike in by_name.iter().take(top) {
             let targets = text::short_list(alike.iter().map(|kernel| kernel.target), 4);
-            out.paragraph(label, &format!("{} ({targets})", shortened(alike[0].name, 120)));
+            out.paragraph(label, &format!("{} ({targets})", text::shortened(alike[0].name, 120)));
         }
         if by_name.len() > top {
             say!(out, "{label}{} more", by_name.len() - top);
@@ -199,7 +199,7 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
             stack,
             shared,
             code,
-            shortened(change.kernel.name, 80)
+            text::shortened(change.kernel.name, 80)
         ]);
     }
     table.print(out, 0);

@@ -53,14 +53,6 @@ impl Table {
     }
 }
 
-/// Cuts text to `width` characters, marking the cut.
-pub fn shortened(text: &str, width: usize) -> String {
-    match text.char_indices().nth(width.saturating_sub(3)).filter(|_| text.chars().count() > width) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.into(),
-    }
-}
-
 /// Lays out the cells of one row of a table.
 macro_rules! cells {
     ($($cell:expr),* $(,)?) => { [$($cell.to_string()),*] };

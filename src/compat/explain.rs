@@ -90,9 +90,12 @@ pub(super) fn refusal<'a>(
         let targets: BTreeSet<_> = all.iter().map(|image| image.target()).collect();
         let has_ptx = targets.iter().any(|target| matches!(target, Target::Compute(_)));
         let lacks_ptx = vendor == Vendor::Nvidia && obstacle != Obstacle::OtherVendor && !has_ptx;
+        let is_exact = |target: &&&Target| target.sm().is_some_and(|sm| sm.variant == Variant::Exact);
+        let exact = targets.iter().rfind(is_exact).filter(|_| obstacle == Obstacle::OtherMajor);
+        let exact = exact.map(|target| format!("; {target} fits one chip only")).unwrap_or_default();
         reason += &format!(
-            ". Found {}{}",
-            text::short_list(targets, 16),
+            ". Found {}{}{exact}",
+            text::short_list(&targets, 16),
             if lacks_ptx { ", and no PTX" } else { "" }
         );
     }
@@ -131,16 +134,16 @@ fn nvidia_refusal(obstacle: Obstacle, image: &Image, platform: &Platform) -> Opt
     let mut fixes = vec![rebuild(device)];
     let mut reason = match obstacle {
         Obstacle::OtherMajor => format!(
-            "{it} has major version {} and {device} has {}; a cubin runs only within its major version",
-            built.major(),
-            chip.major()
+            "no cubin is for {}.x, as {device} needs: the nearest, {it}, has major version {}, and a cubin runs only within its major version",
+            chip.major(),
+            built.major()
         ),
         Obstacle::LaterMinor => format!(
             "{it} has minor version {} and {device} has {}; a cubin runs on its own minor version and later ones",
             built.minor(),
             chip.minor()
         ),
-        Obstacle::OneChipOnly => {
+        Obstacle::OneChipOnly | Obstacle::OneDistantChip => {
             format!(
                 "{it} runs on sm_{} and not on {device}; a target with the `a` suffix fits one chip only",
                 built.number

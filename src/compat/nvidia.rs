@@ -41,7 +41,7 @@ fn cubin_fits(built: Sm, device: Sm, driver: Option<Version>) -> Result<(), Obst
     } else if is_renamed_thor(built, device) || is_renamed_thor(device, built) {
         Err(Obstacle::ThorRenamed)
     } else if built.variant == Variant::Exact {
-        Err(Obstacle::OneChipOnly)
+        Err(if built.major() == device.major() { Obstacle::OneChipOnly } else { Obstacle::OneDistantChip })
     } else if built.major() != device.major() {
         Err(Obstacle::OtherMajor)
     } else if built.minor() > device.minor() {

@@ -52,6 +52,8 @@ pub(super) enum Feature {
 pub(super) enum Obstacle {
     OtherVendor,
     OtherCpu,
+    /// An `a` image of another major version, which would not fit without its suffix either.
+    OneDistantChip,
     OtherMajor,
     OtherProcessor,
     OutsideGenericFamily,

@@ -40,22 +40,31 @@ pub(super) fn read<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
     }
     Some(match decoder {
         _ if visit.depth() >= MAX_NESTING => visit.damaged(data.problem(0, too_deep())),
-        _ if is_zip => read_zip(visit, data),
+        _ if is_zip => read_zip(visit, data)?,
         _ if is_ar => read_ar(visit, data),
         Some(decoder) => read_compressed(visit, data, decoder)?,
         None => read_tar(visit, BufReader::new(data.reader())),
     })
 }
 
-fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
+fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
     let archive = match ZipArchive::new(data.reader()) {
         Ok(archive) => archive,
+        // Installations hold pieces of zip files as test data. Only what claims to be a package can be damaged.
+        Err(_)
+            if !(visit.input.is_named && visit.depth() == 0)
+                && !is_named_as_package(visit.location.innermost()) =>
+        {
+            return None;
+        }
         Err(error) => {
             let message = format!("the zip archive is cut short or damaged: {error}");
-            return [visit.damaged(data.problem(data.len(), message)), salvage_zip(visit, data)]
-                .into_iter()
-                .flatten()
-                .collect();
+            return Some(
+                [visit.damaged(data.problem(data.len(), message)), salvage_zip(visit, data)]
+                    .into_iter()
+                    .flatten()
+                    .collect(),
+            );
         }
     };
     let limit = visit.walk.options.max_inflate;
@@ -78,7 +87,13 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
     };
     visit.progress.inc_length(archive.len() as u64);
     let members = (0..archive.len()).into_par_iter().with_max_len(1);
-    members.map_with(archive, read_member).flatten_iter().collect()
+    Some(members.map_with(archive, read_member).flatten_iter().collect())
+}
+
+fn is_named_as_package(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        ["whl", "conda", "zip", "egg"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
 }
 
 /// A download that was cut short has lost the zip's directory, but each member has a header of its own.

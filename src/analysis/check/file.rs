@@ -89,7 +89,7 @@ pub(super) fn judge_groups(mut groups: Vec<Group>, platform: &Platform) -> Judge
     };
     let mut judgement = match worst {
         Some(worst) if failing.is_empty() => from(&worst.choice),
-        Some(_) if !fitting.is_empty() => partial::explain(&fitting, &failing, &nearest_miss()),
+        Some(_) if !fitting.is_empty() => partial::explain(&fitting, &failing, platform),
         Some(worst) if worst.choice.image.is_some() => from(&worst.choice),
         _ => Judgement { verdict: Verdict::No, ..from(&nearest_miss()) },
     };

@@ -80,7 +80,7 @@ impl<'a> Program<'a> {
         if notes.is_empty() && !read.is_empty() {
             let rest = if unread.is_empty() { "" } else { "; those of bitcode are not checked" };
             notes.push(format!(
-                "OpenMP: all {} host entries have their symbols in {}{rest}",
+                "OpenMP: every host entry ({}) has its symbol in {}{rest}",
                 self.binary.host.entries.len(),
                 text::count(read.len(), "image")
             ));

@@ -4,22 +4,27 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::Judgement;
 use super::file::Judged;
-use crate::compat::{Choice, Verdict};
+use crate::compat::{self, Platform, Verdict};
 use crate::image::{Image, Kernel, Target, code};
 use crate::text;
 
 /// The most inflated bytes that are read to name kernels, on each side.
-const BUDGET: u64 = 16 << 20;
+const BUDGET: u64 = 8 << 20;
 /// Fewer containers than this show no pattern.
 const FEWEST_FOR_A_LAYOUT: usize = 4;
 
-/// Whether a container is built for one generation of chips.
-fn is_specialised(judged: &Judged) -> bool {
-    let generation = |target: &Target| match target {
-        Target::Gfx(gfx) => Err(gfx.processor.clone()),
-        other => Ok(other.sm().map(|sm| sm.major())),
-    };
-    judged.group.iter().map(|(_, image)| generation(image.target())).collect::<BTreeSet<_>>().len() == 1
+/// A major version for NVIDIA; on AMD, every processor stands alone.
+fn generation(target: &Target) -> Option<[u32; 3]> {
+    match target {
+        Target::Gfx(gfx) => gfx.numbers(),
+        other => other.sm().map(|sm| [sm.major(), 0, 0]),
+    }
+}
+
+/// The oldest and the newest generation that a container is built for.
+fn span(judged: &Judged) -> Option<([u32; 3], [u32; 3])> {
+    let generations = || judged.group.iter().filter_map(|(_, image)| generation(image.target()));
+    generations().min().zip(generations().max())
 }
 
 /// The kernels of the smallest image of each container, as far as the budget goes, and whether that is all.
@@ -43,11 +48,21 @@ fn kernels(containers: &[&Judged]) -> (Vec<Kernel>, bool) {
     (kernels, images.len() == containers.len())
 }
 
-pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], nearest_miss: &Choice) -> Judgement {
+pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], platform: &Platform) -> Judgement {
     let total = fitting.len() + failing.len();
-    let is_per_chip = total >= FEWEST_FOR_A_LAYOUT && fitting.iter().any(|judged| is_specialised(judged));
-    let suspects: Vec<_> =
-        failing.iter().copied().filter(|judged| !is_per_chip || !is_specialised(judged)).collect();
+    let is_specialised = |judged: &&Judged| span(judged).is_some_and(|(oldest, newest)| oldest == newest);
+    let is_per_chip = total >= FEWEST_FOR_A_LAYOUT
+        && fitting.iter().any(is_specialised)
+        && failing.iter().any(is_specialised);
+    // In such a library, only a container that serves chips on both sides of this one has left it out.
+    let has_gap = |judged: &Judged| {
+        span(judged)
+            .zip(generation(&platform.target))
+            .is_some_and(|((oldest, newest), own)| oldest < own && own < newest)
+    };
+    let suspects: Vec<_> = failing.iter().copied().filter(|judged| !is_per_chip || has_gap(judged)).collect();
+    let nearest_miss =
+        compat::choose(suspects.iter().flat_map(|judged| &judged.group).map(|&(_, image)| image), platform);
     let (mut at_risk, is_complete) = kernels(&suspects);
     if !at_risk.is_empty() {
         let safe: HashSet<_> = kernels(fitting).0.into_iter().map(|kernel| kernel.name).collect();
@@ -58,7 +73,7 @@ pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], nearest_miss: &C
     let mut judgement =
         Judgement::new(Verdict::Partial, format!("{} of {total} containers fit", fitting.len()));
     if suspects.len() < failing.len() || (at_risk.is_empty() && is_complete) {
-        let which = if at_risk.is_empty() {
+        let which = if at_risk.is_empty() && is_complete {
             "The others".into()
         } else {
             format!("Of the others, {}", failing.len() - suspects.len())
@@ -68,14 +83,11 @@ pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], nearest_miss: &C
         );
     }
     if !at_risk.is_empty() || !is_complete {
-        let names = at_risk
-            .iter()
-            .map(|name| name.split('(').next().filter(|start| !start.trim().is_empty()).unwrap_or(name));
-        let names = text::short_list(names.map(|name| name.chars().take(60).collect::<String>()), 3);
+        let names = text::short_list(at_risk.iter().map(|name| text::shortened(name, 60)), 3);
         let risk = if at_risk.is_empty() { String::new() } else { format!(". Kernels at risk: {names}") };
         judgement.reason +=
             &format!(". In {}, {}{risk}", text::count(suspects.len(), "container"), nearest_miss.reason);
-        judgement.fixes = nearest_miss.fixes.clone();
+        judgement.fixes = nearest_miss.fixes;
     }
     judgement.kernels_at_risk = at_risk.into_iter().collect();
     judgement

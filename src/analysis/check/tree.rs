@@ -21,7 +21,7 @@ static CHIP: LazyLock<Regex> = LazyLock::new(|| {
         r"gfx\d+(-\d+)?-generic|gfx\d{1,3}[0-9a-fX]{1,2}([:_-](xnack|sramecc)[+-]?)*|(sm|SM|Sm|compute)_?\d{2,3}[af]?",
     )
 });
-static TOOLKIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(cuda|cu|rocm)[_-]?\d+(\.\d+)*"));
+static TOOLKIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?<kept>cuda|cu|rocm)[_-]?\d+(\.\d+)*"));
 
 /// The location's text, or its folder's, with a star for each match; `None` if the whole has no match.
 fn pattern(regex: &Regex, location: &Location, folder_only: bool) -> Option<String> {
@@ -30,7 +30,7 @@ fn pattern(regex: &Regex, location: &Location, folder_only: bool) -> Option<Stri
     let part = if folder_only { format!("{folder}*") } else { text.clone() };
     // What a whole package is built for says nothing about the files in it.
     let own = location.member.as_deref().unwrap_or(&text);
-    regex.is_match(own).then(|| regex.replace_all(&part, "*").into_owned())
+    regex.is_match(own).then(|| regex.replace_all(&part, "${kept}*").into_owned())
 }
 
 pub(super) fn apply(subjects: &mut [Subject], platforms: &[Platform], tensile_tables: &[Location]) {

@@ -34,6 +34,9 @@ pub(super) fn show(report: &Report, all: bool, out: &mut Output) {
                 explain(&format!("{}: {}", label(platform), judgement.verdict), judgement, platform, out);
             }
             only.notes.iter().for_each(|note| out.paragraph("", note));
+            if findings.without_code > 0 {
+                say!(out, "{} without device code", text::count(findings.without_code, "other file"));
+            }
         }
         _ => show_many(report, all, out),
     }
@@ -126,7 +129,8 @@ fn folded(rows: Vec<Row>) -> Vec<Row> {
         let targets: BTreeSet<_> = row.subjects.iter().flat_map(|subject| subject.targets.clone()).collect();
         (row.subjects[0].package.clone(), row.verdicts.clone(), targets)
     };
-    let fold = |alike: Vec<_>| {
+    let fold = |mut alike: Vec<_>| {
+        alike.sort_by_key(|row: &Row| row.name.len());
         let mut alike = alike.into_iter();
         let (mut first, more): (Row, _) = (alike.next()?, alike.len());
         first.subjects.extend(alike.flat_map(|row: Row| row.subjects));

@@ -6,7 +6,8 @@ use super::Args;
 use crate::analysis::images::grouped;
 use crate::analysis::inventory::{FileRecord, ImageRecord};
 use crate::cmd::output::{Output, or_dash, say};
-use crate::cmd::table::{Table, cells, shortened};
+use crate::cmd::table::{Table, cells};
+use crate::compat;
 use crate::image::{Kernel, Param, code};
 use crate::text::{self, printable};
 
@@ -62,7 +63,7 @@ pub fn list(files: &[&FileRecord], args: &Args, most: usize, out: &mut Output) {
         let name = printable(name);
         match width {
             Some(width) => {
-                say!(out, "{figures}{}", shortened(&name, width.saturating_sub(figures.len()).max(24)))
+                say!(out, "{figures}{}", text::shortened(&name, width.saturating_sub(figures.len()).max(24)))
             }
             None => say!(out, "{figures}{name}"),
         }
@@ -165,12 +166,21 @@ fn show_declaration(group: &[Row], out: &mut Output) {
     table.print(out, 2);
 }
 
+/// On NVIDIA, the most threads that the registers allow, where that is below the usual 1,024.
+fn largest_block(kernel: &Kernel) -> Option<String> {
+    const REGISTERS_PER_BLOCK: u32 = 65536;
+    let registers = kernel.registers.filter(|_| kernel.wavefront_size.is_none())?;
+    Some(compat::largest_block(registers, REGISTERS_PER_BLOCK))
+        .filter(|&most| most < 1024)
+        .map(|most| most.to_string())
+}
+
 fn show_figures(columns: &[Row], out: &mut Output) {
     type Figure = fn(&Kernel) -> Option<String>;
     fn shape([x, y, z]: [u32; 3]) -> String {
         format!("{x},{y},{z}")
     }
-    let figures: [(&str, Figure); 13] = [
+    let figures: [(&str, Figure); 14] = [
         ("registers", |k| k.registers.map(|n| n.to_string())),
         ("scalar registers", |k| k.scalar_registers.map(|n| n.to_string())),
         ("shared", |k| k.shared_size.map(text::bytes)),
@@ -178,6 +188,7 @@ fn show_figures(columns: &[Row], out: &mut Output) {
         ("stack", |k| k.stack_size.map(|_| stack(k))),
         ("spills", |k| k.spills.map(|n| n.to_string())),
         ("max threads", |k| k.max_threads.or_else(|| k.openmp?.max_threads).map(|n| n.to_string())),
+        ("largest block", largest_block),
         ("required block", |k| k.required_block.map(shape)),
         ("cluster", |k| k.cluster.map(shape)),
         ("wavefront", |k| k.wavefront_size.map(|n| n.to_string())),

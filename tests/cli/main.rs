@@ -1,0 +1,161 @@
+//! The program, driven as a user drives it.
+#![cfg(feature = "cli")]
+#![allow(clippy::unwrap_used)]
+
+mod bench;
+mod build;
+mod check;
+mod damage;
+mod diff;
+mod docs;
+mod extract;
+mod gpu;
+mod info;
+mod packages;
+mod reports;
+mod run;
+mod trees;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_omptgt");
+
+fn fixture(name: &str) -> Vec<u8> {
+    let found = ["tests/fixtures", "tests/cases/images", "examples"]
+        .iter()
+        .find_map(|folder| std::fs::read(Path::new(folder).join(name)).ok());
+    found.unwrap_or_else(|| panic!("no fixture {name}"))
+}
+
+/// A scratch folder in which commands run. A word that starts with `%` names a fixture, which is copied in.
+struct Scratch {
+    folder: tempfile::TempDir,
+    env: Vec<(&'static str, String)>,
+}
+
+struct Ran {
+    code: i32,
+    stdout: Vec<u8>,
+    /// Both streams.
+    text: String,
+}
+
+impl Scratch {
+    fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+    }
+
+    fn with_env(mut self, name: &'static str, value: &str) -> Self {
+        self.env.push((name, value.into()));
+        self
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn put(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
+        self
+    }
+
+    fn get(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    fn run(&self, line: &str) -> Ran {
+        self.run_with_input(line, &[])
+    }
+
+    fn run_with_input(&self, line: &str, input: &[u8]) -> Ran {
+        let copied_in = |word: String| match word.strip_prefix('%') {
+            Some(name) => Some(name).inspect(|name| _ = self.put(name, fixture(name))).unwrap().to_owned(),
+            None => word,
+        };
+        let mut command = Command::new(PROGRAM);
+        command
+            .args(shlex::split(line).unwrap().into_iter().map(copied_in))
+            .current_dir(self.folder.path())
+            .envs(self.env.clone());
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let text = format!(
+            "$ omptgt {line}\n{}{}",
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        Ran {
+            code: output.status.code().unwrap_or_else(|| panic!("{}: {text}", output.status)),
+            stdout: output.stdout,
+            text,
+        }
+    }
+}
+
+fn omptgt(line: &str) -> Ran {
+    Scratch::new().run(line)
+}
+
+impl Ran {
+    fn output(&self) -> &str {
+        self.text.split_once('\n').unwrap().1
+    }
+
+    #[track_caller]
+    fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "{}", self.text);
+        self
+    }
+
+    /// The output has these parts, in this order, however it is spaced.
+    #[track_caller]
+    fn says(self, parts: &[&str]) -> Self {
+        let squeezed = self.output().split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut rest = squeezed.as_str();
+        for part in parts {
+            rest = rest
+                .split_once(part)
+                .unwrap_or_else(|| panic!("`{part}` is missing or out of order in\n{}", self.text))
+                .1;
+        }
+        self
+    }
+
+    #[track_caller]
+    fn never_says(self, part: &str) -> Self {
+        assert!(!self.output().contains(part), "`{part}` is in\n{}", self.text);
+        self
+    }
+
+    #[track_caller]
+    fn json(&self) -> Value {
+        let json: Value =
+            serde_json::from_slice(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}", self.text));
+        assert_eq!(json["schema"], 1);
+        json
+    }
+
+    /// The arguments of the command that the output suggests.
+    #[track_caller]
+    fn suggestion(&self) -> &str {
+        let line = self
+            .output()
+            .lines()
+            .rfind(|line| line.contains("help:"))
+            .unwrap_or_else(|| panic!("{}", self.text));
+        line.split_once("omptgt ").unwrap().1
+    }
+}
+
+/// One field of each item of an array, as text with spaces between.
+fn column(items: &Value, field: &str) -> String {
+    let show = |item: &Value| item[field].as_str().map_or_else(|| item[field].to_string(), String::from);
+    items.as_array().unwrap().iter().map(show).collect::<Vec<_>>().join(" ")
+}

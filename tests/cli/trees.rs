@@ -1,0 +1,120 @@
+use serde_json::json;
+
+use crate::build::{self, code_object, cuda_library, hip_library, linked, zip};
+use crate::{Scratch, column, fixture};
+
+#[track_caller]
+fn verdicts(scratch: &Scratch, rest: &str, code: i32) -> String {
+    column(&scratch.run(&format!("check --json {rest}")).exits(code).json()["results"], "verdict")
+}
+
+#[test]
+fn a_wheel_with_builds_for_each_vendor_and_toolkit_passes() {
+    let members = [
+        ("k_cuda118.so", cuda_library(&["sm_90"])),
+        ("k_cuda128.so", cuda_library(&["sm_90 sm_120"])),
+        ("k_rocm64.so", hip_library("gfx942")),
+        ("k.a", build::ar(&[("k.o/", &fixture("saxpy-cuda.o"))])),
+    ];
+    let scratch = Scratch::new();
+    scratch.put("k.whl", zip(&members.each_ref().map(|(name, bytes)| (*name, &bytes[..]))));
+    assert_eq!(verdicts(&scratch, "k.whl -t H100 --strict", 0), "native native skipped skipped");
+    assert_eq!(verdicts(&scratch, "k.whl -t sm_70", 1), "no no skipped skipped");
+    scratch.run("check k.whl -t sm_120").exits(0).says(&[
+        "k_cuda*.so",
+        "1 of 2 fit, namely cuda128",
+        "sm_120: uncertain",
+    ]);
+}
+
+#[test]
+fn a_package_with_only_another_vendors_code_is_the_wrong_build() {
+    let scratch = Scratch::new();
+    scratch.put("env/good/libg.so", cuda_library(&["sm_90"])).put("env/bad/libb.so", hip_library("gfx942"));
+    assert_eq!(verdicts(&scratch, "env -t sm_90", 0), "skipped native");
+    scratch.put("env/bad-1.0.dist-info/RECORD", "bad/libb.so,sha256=x,1\r\n");
+    scratch.run("check env -t sm_90").exits(1).says(&["bad-1.0 has no code for NVIDIA GPUs"]);
+    scratch.put("env/conda-meta/both-2.json", json!({"files": ["good/libg.so", "bad/libb.so"]}).to_string());
+    assert_eq!(verdicts(&scratch, "env -t sm_90", 0), "skipped native");
+}
+
+#[test]
+fn files_for_different_chips_answer_together_but_neighbours_do_not() {
+    let scratch = Scratch::new();
+    scratch
+        .put("p/hsa/gfx942/a.co", code_object("gfx942"))
+        .put("p/hsa/gfx950/b.co", code_object("gfx950"))
+        .put("p/extra/c.co", code_object("gfx950"));
+    assert_eq!(verdicts(&scratch, "p -t mi300x", 0), "uncertain native skipped");
+    assert_eq!(verdicts(&scratch, "p -t gfx90a", 1), "no no no");
+    assert_eq!(verdicts(&scratch, "p/extra/c.co p/hsa -t mi300x", 1), "no native skipped");
+    scratch.put("q/liba.so", cuda_library(&["sm_90"])).put("q/libb.so", cuda_library(&["sm_80"]));
+    assert_eq!(verdicts(&scratch, "q -t sm_90", 1), "native no");
+    assert_eq!(verdicts(&scratch, "q -t sm_90 --exclude 'libb*'", 0), "native");
+}
+
+#[test]
+fn a_tensile_folder_needs_code_and_a_table_for_the_chip() {
+    let scratch = Scratch::new();
+    scratch
+        .put("rocm/librocblas.so", hip_library("gfx90a gfx942 gfx1100"))
+        .put("rocm/library/TensileLibrary_lazy_gfx90a.dat", "table");
+    scratch
+        .put("rocm/library/Kernels-gfx90a.hsaco", code_object("gfx90a"))
+        .put("rocm/library/Kernels-gfx942.hsaco", code_object("gfx942"));
+    assert_eq!(verdicts(&scratch, "rocm -t gfx90a", 0), "native skipped native");
+    assert_eq!(verdicts(&scratch, "rocm -t gfx1100", 1), "no no native");
+    scratch.run("check rocm -t gfx942").exits(1).says(&["TensileLibrary_lazy_gfx942.dat is missing"]);
+}
+
+#[test]
+fn a_kpack_library_is_judged_through_its_archives() {
+    let reference = build::message_pack(
+        &json!({"kernel_name": "lib/libk.so", "kpack_search_paths": ["../.kpack/k_@GFXARCH@.kpack"]}),
+    );
+    let library = linked(
+        &[(".rocm_kpack_ref", &reference), (".hipFatBinSegment", &build::patched(vec![0; 24], 0, b"HIPK"))],
+        &["-shared"],
+    );
+    let archive = build::kpack("lib/libk.so#0", "gfx942");
+    let scratch = Scratch::new();
+    scratch
+        .put("r/lib/libk.so", &library)
+        .put("r/.kpack/k_gfx942.kpack", &archive)
+        .put("r/.kpack/k_gfx950.kpack", build::kpack("other#0", "gfx950"));
+    assert_eq!(verdicts(&scratch, "r -t gfx942:sramecc+:xnack-", 0), "skipped skipped native");
+    assert_eq!(verdicts(&scratch, "r/lib/libk.so -t mi300x,gfx950", 1), "native no");
+    scratch.run("check r -t gfx1100").exits(1).says(&["r/.kpack/k_gfx1100.kpack is missing"]);
+    scratch
+        .put("k.whl", zip(&[("lib/libk.so", &library)]))
+        .put("device.whl", zip(&[(".kpack/k_gfx942.kpack", &archive)]));
+    assert_eq!(verdicts(&scratch, "k.whl -t gfx942", 0), "uncertain");
+    assert_eq!(verdicts(&scratch, "k.whl device.whl -t gfx942", 0), "native skipped");
+    scratch.run("info r").exits(0).says(&["gfx942", "gfx950", "kpack archives"]);
+    assert_eq!(scratch.run("extract r/.kpack/k_gfx942.kpack -o -").stdout, code_object("gfx942"));
+}
+
+#[test]
+fn unread_formats_are_uncertain_and_damage_always_fails() {
+    let scratch = Scratch::new();
+    scratch.put("d/k.aks2", "AKS2\0\0\0\0").put("d/piece.part", b"PK\x03\x04 and no more");
+    assert_eq!(verdicts(&scratch, "d -t gfx942", 0), "uncertain");
+    scratch.put("d/z.whl", b"PK\x03\x04 and no more");
+    assert_eq!(verdicts(&scratch, "d -t gfx942", 2), "uncertain damaged");
+}
+
+#[test]
+fn a_large_tree_fits_one_screen_with_failures_first() {
+    let scratch = Scratch::new();
+    let (good, bad) = (cuda_library(&["sm_90"]), cuda_library(&["sm_80"]));
+    for number in 0..60 {
+        scratch.put(&format!("env/p{number}/lib.so"), if number == 57 { &bad } else { &good });
+        scratch.put(&format!("env/p{number}.dist-info/RECORD"), format!("p{number}/lib.so,,"));
+    }
+    let ran = scratch.run("check env -t sm_90").exits(1).says(&[
+        "NAME no 1 p57/lib.so",
+        "and 50 more",
+        "sm_90: no (files: 1 no, 59 native)",
+    ]);
+    assert!(ran.output().lines().count() <= 24, "{}", ran.text);
+}
