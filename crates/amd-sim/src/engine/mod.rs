@@ -1,0 +1,173 @@
+//! The thread that serves every queue of both GPUs.
+//!
+//! Doorbells are plain memory, so it polls them. Each round gives every queue a bounded turn, which keeps a
+//! kernel that spins from starving the copy or the other kernel that it waits for.
+
+mod aql;
+mod dispatch;
+#[cfg(test)]
+mod kernel_tests;
+mod sdma;
+mod signal;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{LazyLock, Once};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::hardware::GPU_IDS;
+use crate::isa::RegisterPool;
+use crate::kfd::memory::{self, Memory};
+use crate::kfd::{self, abi, events};
+use crate::{stop, switches};
+
+const DOORBELLS_PER_GPU: usize = 1024;
+/// After this long without work, polling gives way to naps.
+const ALERT_TIME: Duration = Duration::from_micros(300);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
+
+pub static MACHINE: Mutex<Machine> =
+    Mutex::new(Machine { memory: Memory::new(), queues: Vec::new(), faulted: [false; GPU_IDS.len()] });
+
+/// A queue's id is its index here, and eight times that is its offset in the backing file.
+static DOORBELLS: LazyLock<&[AtomicU64]> = LazyLock::new(|| {
+    let count = DOORBELLS_PER_GPU * GPU_IDS.len();
+    let Ok(host) = memory::map_backing_file(0, count as u64 * 8) else {
+        stop(format_args!("cannot map doorbells"))
+    };
+    // SAFETY: the mapping is that long, aligned to a page and never unmapped.
+    unsafe { std::slice::from_raw_parts(host as *const AtomicU64, count) }
+});
+
+pub struct Machine {
+    pub memory: Memory,
+    queues: Vec<Queue>,
+    /// After a page fault, the driver stops all of the process's queues on that GPU for good.
+    faulted: [bool; GPU_IDS.len()],
+}
+
+struct Queue {
+    id: u32,
+    gpu: usize,
+    suspended: bool,
+    processor: Processor,
+}
+
+enum Processor {
+    Aql(aql::Queue),
+    Sdma(sdma::Queue),
+}
+
+/// The source of every delay and every choice of order.
+pub struct Chance {
+    seed: u64,
+    random: fastrand::Rng,
+}
+
+impl Chance {
+    fn new(seed: u64) -> Self {
+        Self { seed, random: fastrand::Rng::with_seed(seed) }
+    }
+
+    /// When work that could start now will start. Some delays are long enough for the host to queue more.
+    fn start_time(&mut self) -> Instant {
+        let micros = match self.below(16) {
+            0..10 => 0,
+            10..15 => self.below(50),
+            _ => self.below(1000),
+        };
+        Instant::now() + Duration::from_micros(micros as u64)
+    }
+
+    fn below(&mut self, count: usize) -> usize {
+        if self.seed == 0 || count < 2 { 0 } else { self.random.usize(..count) }
+    }
+
+    /// Every index below `count`, from a random one on.
+    fn rotation(&mut self, count: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = self.below(count);
+        (first..count).chain(0..first)
+    }
+}
+
+pub fn create_queue(gpu: usize, request: &mut abi::CreateQueue) -> kfd::Result {
+    let mut machine = MACHINE.lock();
+    let mut ids = (gpu * DOORBELLS_PER_GPU..).take(DOORBELLS_PER_GPU).map(|id| id as u32);
+    let id = ids.find(|&id| machine.queues.iter().all(|queue| queue.id != id)).ok_or(libc::ENOMEM)?;
+    let (processor, silence) = match request.kind {
+        abi::QUEUE_AQL => (Processor::Aql(aql::Queue::new(request)), aql::NEVER_RUNG),
+        abi::QUEUE_SDMA => (Processor::Sdma(sdma::Queue::new(request)), 0),
+        _ => return Err(libc::EINVAL),
+    };
+    DOORBELLS[id as usize].store(silence, Ordering::Relaxed);
+    machine.queues.push(Queue { id, gpu, suspended: false, processor });
+    (request.queue_id, request.doorbell_offset) = (id, u64::from(id) * 8);
+
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        if let Err(error) = thread::Builder::new().name("amd-sim".into()).spawn(|| serve()) {
+            stop(format_args!("cannot start the GPUs' thread: {error}"));
+        }
+    });
+    Ok(())
+}
+
+pub fn suspend_queue(id: u32, suspended: bool) -> kfd::Result {
+    MACHINE.lock().queues.iter_mut().find(|queue| queue.id == id).ok_or(libc::EINVAL)?.suspended = suspended;
+    Ok(())
+}
+
+pub fn destroy_queue(id: u32) -> kfd::Result {
+    let queues = &mut MACHINE.lock().queues;
+    queues.remove(queues.iter().position(|queue| queue.id == id).ok_or(libc::EINVAL)?);
+    Ok(())
+}
+
+/// `extern "C"` turns a panic into an abort. Unwinding would only end this thread, and leave the process waiting for its GPUs for ever.
+extern "C" fn serve() {
+    let mut chance = Chance::new(switches::SEED.get());
+    let mut registers = RegisterPool::default();
+    let mut last_work = Instant::now();
+    loop {
+        if chance.seed != switches::SEED.get() {
+            chance = Chance::new(switches::SEED.get());
+        }
+        let mut machine = MACHINE.lock();
+        let worked = !switches::HOLD.is_on() && machine.round(&mut chance, &mut registers);
+        MutexGuard::unlock_fair(machine);
+        match last_work.elapsed() {
+            _ if worked => last_work = Instant::now(),
+            idle if idle < ALERT_TIME => thread::yield_now(),
+            idle => thread::sleep((idle / 8).min(LONGEST_NAP)),
+        }
+    }
+}
+
+impl Machine {
+    /// Says whether any queue made progress.
+    fn round(&mut self, chance: &mut Chance, registers: &mut RegisterPool) -> bool {
+        let mut worked = false;
+        for index in chance.rotation(self.queues.len()) {
+            let queue = &mut self.queues[index];
+            if queue.suspended || self.faulted[queue.gpu] {
+                continue;
+            }
+            let space = self.memory.seen_by(queue.gpu);
+            let doorbell = DOORBELLS[queue.id as usize].load(Ordering::Acquire);
+            let turn = match &mut queue.processor {
+                Processor::Aql(aql) => aql.turn(&space, doorbell, chance, registers),
+                Processor::Sdma(sdma) => sdma.turn(&space, doorbell, chance),
+            };
+            match turn {
+                Ok(progress) => worked |= progress,
+                Err(fault) => {
+                    self.faulted[queue.gpu] = true;
+                    events::report_page_fault(queue.gpu, fault);
+                }
+            }
+        }
+        worked
+    }
+}

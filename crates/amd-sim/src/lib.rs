@@ -1,0 +1,48 @@
+//! Two simulated gfx90a GPUs, for running AMD's unmodified ROCr runtime without hardware.
+//!
+//! The library is preloaded into a process and plays the part of the kernel driver (KFD):
+//!
+//! | Module | Stands in for |
+//! |---|---|
+//! | `interpose` | `/dev/kfd`, the render nodes, the sysfs topology and libdrm |
+//! | `kfd` | The ioctls: memory, page tables, events and queue creation |
+//! | `engine` | The command processor (AQL) and the copy engines (SDMA), on one thread |
+//! | `isa` | The compute units |
+//! | `switches` | Nothing real: the settings and counters through which tests steer and watch |
+//!
+//! It checks behaviour, not speed. `docs/amdgpu.md` lists what it does not model.
+
+#![cfg(target_os = "linux")]
+
+mod clock;
+mod engine;
+mod hardware;
+mod interpose;
+mod isa;
+mod kfd;
+mod switches;
+
+fn report(message: std::fmt::Arguments) {
+    use std::io::Write;
+    // Not `eprintln!`: a test harness would capture that, and lose it in an abort.
+    let _ = std::io::stderr().write_all(format!("amd-sim: {message}\n").as_bytes());
+}
+
+/// Ends the process over something that the simulator cannot do, as opposed to a fault that a GPU would report.
+fn stop(reason: std::fmt::Arguments) -> ! {
+    report(reason);
+    std::process::abort()
+}
+
+/// Bits `low..low + count` of `word`.
+const fn bits(word: u32, low: u32, count: u32) -> u32 {
+    (word >> low) & ((1 << count) - 1)
+}
+
+const fn bit(word: u32, index: u32) -> bool {
+    bits(word, index, 1) != 0
+}
+
+const fn join(low: u32, high: u32) -> u64 {
+    (high as u64) << 32 | low as u64
+}
