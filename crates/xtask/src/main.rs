@@ -1,5 +1,6 @@
 //! Maintenance tasks that need software beyond Rust.
 
+mod amd_sim;
 mod fixtures;
 
 use std::path::Path;
@@ -9,6 +10,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run a command on two simulated AMD GPUs
+    AmdSim(amd_sim::Args),
     /// Rebuild the committed compiler outputs from their sources
     Fixtures(fixtures::Args),
 }
@@ -20,6 +23,7 @@ fn project_root() -> &'static Path {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::AmdSim(args) => amd_sim::run(&args),
         Task::Fixtures(args) => fixtures::build(&args),
     }
 }
