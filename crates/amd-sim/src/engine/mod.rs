@@ -31,15 +31,20 @@ const LONGEST_NAP: Duration = Duration::from_millis(2);
 pub static MACHINE: Mutex<Machine> =
     Mutex::new(Machine { memory: Memory::new(), queues: Vec::new(), faulted: [false; GPU_IDS.len()] });
 
-/// A queue's id is its index here, and eight times that is its offset in the backing file.
-static DOORBELLS: LazyLock<&[AtomicU64]> = LazyLock::new(|| {
-    let count = DOORBELLS_PER_GPU * GPU_IDS.len();
-    let Ok(host) = memory::map_backing_file(0, count as u64 * 8) else {
-        stop(format_args!("cannot map doorbells"))
-    };
-    // SAFETY: the mapping is that long, aligned to a page and never unmapped.
-    unsafe { std::slice::from_raw_parts(host as *const AtomicU64, count) }
+static DOORBELLS: LazyLock<[&[AtomicU64]; GPU_IDS.len()]> = LazyLock::new(|| {
+    std::array::from_fn(|gpu| {
+        let Ok(host) = memory::map_backing_file(doorbell_page(gpu), DOORBELLS_PER_GPU as u64 * 8) else {
+            stop(format_args!("cannot map the doorbells"))
+        };
+        // SAFETY: the mapping is that long, aligned to a page and never unmapped.
+        unsafe { std::slice::from_raw_parts(host as *const AtomicU64, DOORBELLS_PER_GPU) }
+    })
 });
+
+/// An offset in the backing file. ROCr 5.2 takes all of its low 32 bits for the place within the page.
+fn doorbell_page(gpu: usize) -> u64 {
+    memory::ADDRESS_LIMIT + ((gpu as u64) << 32)
+}
 
 pub struct Machine {
     pub memory: Memory,
@@ -94,16 +99,17 @@ impl Chance {
 
 pub fn create_queue(gpu: usize, request: &mut abi::CreateQueue) -> kfd::Result {
     let mut machine = MACHINE.lock();
-    let mut ids = (gpu * DOORBELLS_PER_GPU..).take(DOORBELLS_PER_GPU).map(|id| id as u32);
+    // The id is also the number of the doorbell.
+    let mut ids = 0..DOORBELLS_PER_GPU as u32;
     let id = ids.find(|&id| machine.queues.iter().all(|queue| queue.id != id)).ok_or(libc::ENOMEM)?;
     let (processor, silence) = match request.kind {
         abi::QUEUE_AQL => (Processor::Aql(aql::Queue::new(request)), aql::NEVER_RUNG),
         abi::QUEUE_SDMA => (Processor::Sdma(sdma::Queue::new(request)), 0),
         _ => return Err(libc::EINVAL),
     };
-    DOORBELLS[id as usize].store(silence, Ordering::Relaxed);
+    DOORBELLS[gpu][id as usize].store(silence, Ordering::Relaxed);
     machine.queues.push(Queue { id, gpu, suspended: false, processor });
-    (request.queue_id, request.doorbell_offset) = (id, u64::from(id) * 8);
+    (request.queue_id, request.doorbell_offset) = (id, doorbell_page(gpu) + u64::from(id) * 8);
 
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
@@ -155,7 +161,7 @@ impl Machine {
                 continue;
             }
             let space = self.memory.seen_by(queue.gpu);
-            let doorbell = DOORBELLS[queue.id as usize].load(Ordering::Acquire);
+            let doorbell = DOORBELLS[queue.gpu][queue.id as usize].load(Ordering::Acquire);
             let turn = match &mut queue.processor {
                 Processor::Aql(aql) => aql.turn(&space, doorbell, chance, registers),
                 Processor::Sdma(sdma) => sdma.turn(&space, doorbell, chance),

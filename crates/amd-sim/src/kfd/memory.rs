@@ -14,15 +14,15 @@ use super::{Result, abi};
 use crate::hardware::{GPU_IDS, VRAM_BYTES};
 use crate::{stop, switches};
 
-/// The file's bytes below this address hold the doorbells.
 pub const LOWEST_ADDRESS: u64 = 16 << 20;
+/// The file goes on beyond this, with the doorbells.
 pub const ADDRESS_LIMIT: u64 = 1 << 47;
 
 static BACKING_FILE: LazyLock<c_int> = LazyLock::new(|| {
     // SAFETY: plain system calls, with a C string for the name.
     unsafe {
         let fd = libc::memfd_create(c"amd-sim".as_ptr(), libc::MFD_CLOEXEC);
-        if fd < 0 || libc::ftruncate(fd, ADDRESS_LIMIT as i64) != 0 {
+        if fd < 0 || libc::ftruncate(fd, 2 * ADDRESS_LIMIT as i64) != 0 {
             stop(format_args!("cannot create the file behind GPU memory: {}", io::Error::last_os_error()));
         }
         fd
