@@ -11,7 +11,7 @@ macro_rules! functions {
         /// The runtime's entry points. All of them exist from ROCm 5.2 on.
         pub struct Api {
             $($name: unsafe extern "C" fn($($type),*) -> $result,)*
-            _library: Library,
+            library: Library,
         }
 
         #[allow(clippy::too_many_arguments)]
@@ -24,8 +24,14 @@ macro_rules! functions {
                 // SAFETY: the caller's promise; `declarations_match_the_c_headers` checks the signatures.
                 unsafe {
                     let library = Library::new(library)?;
-                    Ok(Self { $($name: *library.get(stringify!($name))?,)* _library: library })
+                    Ok(Self { $($name: *library.get(stringify!($name))?,)* library })
                 }
+            }
+
+            /// Whether the library has a function that is not declared here, which tells releases apart.
+            pub fn has(&self, name: &str) -> bool {
+                // SAFETY: the address is not used.
+                unsafe { self.library.get::<*const c_void>(name).is_ok() }
             }
 
             $(
@@ -74,6 +80,10 @@ functions! {
     fn hsa_amd_agents_allow_access(
         count: u32, agents: *const hsa_agent_t, flags: *const u32, pointer: *const c_void,
     ) -> hsa_status_t;
+    fn hsa_amd_pointer_info(
+        pointer: *const c_void, info: *mut hsa_amd_pointer_info_t, allocate: Allocator, agent_count: *mut u32,
+        agents: *mut *mut hsa_agent_t,
+    ) -> hsa_status_t;
     fn hsa_amd_memory_lock(
         host: *mut c_void, size: usize, agents: *mut hsa_agent_t, count: c_int, device: *mut *mut c_void,
     ) -> hsa_status_t;
@@ -90,7 +100,6 @@ functions! {
     fn hsa_signal_load_scacquire(signal: hsa_signal_t) -> i64;
     fn hsa_signal_store_screlease(signal: hsa_signal_t, value: i64) -> ();
     fn hsa_signal_silent_store_relaxed(signal: hsa_signal_t, value: i64) -> ();
-    fn hsa_signal_cas_scacq_screl(signal: hsa_signal_t, expected: i64, value: i64) -> i64;
     fn hsa_signal_wait_scacquire(
         signal: hsa_signal_t, condition: hsa_signal_condition_t, value: i64, timeout: u64, state: hsa_wait_state_t,
     ) -> i64;

@@ -1,13 +1,15 @@
 //! Turns every declaration into a C assertion, and compiles those against ROCr's headers.
 
+use std::mem::offset_of;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
 use crate::api::FUNCTIONS;
 use crate::constants::CONSTANTS;
-use crate::types::STRUCTS;
+use crate::types::{STRUCTS, amd_queue_t};
 
 const PRELUDE: &str = "
+#include <hsa/amd_hsa_queue.h>
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
 #include <stddef.h>
@@ -19,6 +21,7 @@ typedef uint64_t u64;
 typedef int64_t i64;
 typedef size_t usize;
 typedef void (*QueueErrorHandler)(hsa_status_t, hsa_queue_t *, void *);
+typedef void *(*Allocator)(size_t);
 #define CHECK(condition) _Static_assert(condition, #condition);
 ";
 
@@ -47,6 +50,12 @@ fn conditions() -> Vec<String> {
                 "offsetof({name}, {field}) == {offset} && sizeof((({name} *)0)->{field}) == {size}"
             ));
         }
+    }
+    for (field, offset) in [
+        ("group_segment_aperture_base_hi", offset_of!(amd_queue_t, group_segment_aperture_base_hi)),
+        ("private_segment_aperture_base_hi", offset_of!(amd_queue_t, private_segment_aperture_base_hi)),
+    ] {
+        conditions.push(format!("offsetof(amd_queue_t, {field}) == {offset}"));
     }
     for (name, result, parameters) in FUNCTIONS {
         let parameters: Vec<_> = parameters.iter().map(|parameter| c_type(parameter)).collect();

@@ -3,7 +3,7 @@
 //! Every name is that of `hsa.h` or `hsa_ext_amd.h`, which document them. C's enums are integer newtypes
 //! here, because a newer runtime may return values that this crate does not know.
 
-#![allow(non_camel_case_types)]
+#![allow(non_camel_case_types, non_snake_case)]
 #![allow(missing_docs, reason = "the C headers document each item")]
 
 mod api;

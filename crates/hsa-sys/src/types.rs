@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::{hsa_amd_event_type_t, hsa_status_t};
+use crate::{hsa_amd_event_type_t, hsa_amd_pointer_type_t, hsa_status_t};
 
 macro_rules! structs {
     ($($type:ident { $($field:ident: $field_type:ty),* $(,)? })*) => {
@@ -32,7 +32,6 @@ structs! {
     hsa_loaded_code_object_t { handle: u64 }
     hsa_executable_t { handle: u64 }
     hsa_executable_symbol_t { handle: u64 }
-    hsa_dim3_t { x: u32, y: u32, z: u32 }
     hsa_queue_t {
         r#type: u32,
         features: u32,
@@ -67,12 +66,32 @@ structs! {
         reserved2: u64,
         completion_signal: hsa_signal_t,
     }
+    hsa_amd_pointer_info_t {
+        size: u32,
+        r#type: hsa_amd_pointer_type_t,
+        agentBaseAddress: u64,
+        hostBaseAddress: u64,
+        sizeInBytes: usize,
+        userData: u64,
+        agentOwner: hsa_agent_t,
+        global_flags: u32,
+    }
     hsa_amd_profiling_dispatch_time_t { start: u64, end: u64 }
     hsa_amd_gpu_memory_fault_info_t { agent: hsa_agent_t, virtual_address: u64, fault_reason_mask: u32 }
     // In C the second field is a union, all of whose members start with the agent.
     hsa_amd_event_t { event_type: hsa_amd_event_type_t, memory_fault: hsa_amd_gpu_memory_fault_info_t }
 }
 
+/// The start of the structure of this name in `amd_hsa_queue.h`.
+#[repr(C)]
+pub struct amd_queue_t {
+    pub hsa_queue: hsa_queue_t,
+    reserved: [u32; 6],
+    pub group_segment_aperture_base_hi: u32,
+    pub private_segment_aperture_base_hi: u32,
+}
+
+pub type Allocator = Option<unsafe extern "C" fn(size: usize) -> *mut c_void>;
 /// Called by the `iterate` functions with each item.
 pub type Visitor<T> = unsafe extern "C" fn(item: T, data: *mut c_void) -> hsa_status_t;
 pub type QueueErrorHandler =
