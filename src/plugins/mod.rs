@@ -33,6 +33,13 @@ pub(crate) enum MemoryKind {
     Pinned,
 }
 
+/// The caller's own memory, which stays locked until this is dropped.
+pub(crate) struct Locked {
+    /// Where the plugin's devices see it. Copies take this address as [`Side::Pinned`].
+    pub address: Address,
+    pub _guard: Box<dyn Send + Sync>,
+}
+
 pub(crate) trait RawDevice: Any + Send + Sync {
     /// `len` is never 0.
     fn alloc(&self, kind: MemoryKind, len: usize) -> Result<Address>;
@@ -40,6 +47,12 @@ pub(crate) trait RawDevice: Any + Send + Sync {
     /// # Safety
     /// The block came from `alloc` with this kind and length, and nothing uses it any more.
     unsafe fn free(&self, kind: MemoryKind, address: Address, len: usize) -> Result<()>;
+
+    /// Lets every device of the plugin reach host memory. `len` is never 0.
+    ///
+    /// # Safety
+    /// The range is writable, and stays valid while it is locked.
+    unsafe fn lock(&self, host: Address, len: usize) -> Result<Locked>;
 
     /// # Safety
     /// The image is trusted: drivers parse it without care, and its constructors run.

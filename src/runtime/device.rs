@@ -68,6 +68,12 @@ impl Device {
         Ok(PinnedBuffer::zeroed(self.clone(), block, len))
     }
 
+    /// Locks memory that the caller already has, such as a `Vec<u8>` or a mapping, and uses it in place.
+    pub fn pin(&self, memory: impl AsMut<[u8]> + Send + Sync + 'static) -> Result<PinnedBuffer> {
+        let failed = |error: Error| error.context(format_args!("cannot pin memory for {}", self.0.info.id));
+        PinnedBuffer::lent(self.clone(), memory).map_err(failed)
+    }
+
     fn cannot_allocate(&self, error: Error, len: usize) -> Error {
         error.context(format_args!("cannot allocate {} for {}", text::bytes(len as u64), self.0.info.id))
     }

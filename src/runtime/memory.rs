@@ -7,7 +7,7 @@ use std::{fmt, slice};
 
 use super::pool::Block;
 use super::{Device, Error, Result};
-use crate::plugins::Address;
+use crate::plugins::{Address, Locked};
 
 /// Whatever must live for as long as some memory or code is in use.
 pub(super) type Owner = Arc<dyn Any + Send + Sync>;
@@ -64,15 +64,35 @@ impl fmt::Debug for Buffer {
 /// From being handed to a stream until that stream is synchronised, its bytes cannot be borrowed.
 pub struct PinnedBuffer {
     pub(super) device: Device,
-    pub(super) block: Arc<Block>,
+    pub(super) block: Owner,
+    host: Address,
+    address: Address,
     len: usize,
+}
+
+/// Memory of the caller's. The lock comes first, so that it ends before the memory does.
+struct Lent<T> {
+    lock: Option<Locked>,
+    memory: T,
 }
 
 impl PinnedBuffer {
     pub(super) fn zeroed(device: Device, block: Block, len: usize) -> Self {
         // SAFETY: the block is host memory of at least `len` bytes, and has no other user.
         unsafe { (block.address as *mut u8).write_bytes(0, len) };
-        Self { device, block: Arc::new(block), len }
+        Self { device, host: block.address, address: block.address, block: Arc::new(block), len }
+    }
+
+    pub(super) fn lent(device: Device, memory: impl AsMut<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        // It must not move once its address is known.
+        let mut block = Arc::new(Lent { lock: None, memory });
+        let Lent { lock, memory } = Arc::get_mut(&mut block).expect("the block is new");
+        let bytes = memory.as_mut();
+        let (host, len) = (bytes.as_mut_ptr() as Address, bytes.len());
+        // SAFETY: the block owns the memory, and ends the lock first.
+        *lock = (len > 0).then(|| unsafe { device.0.raw.lock(host, len) }).transpose()?;
+        let address = lock.as_ref().map_or(host, |lock| lock.address);
+        Ok(Self { device, block, host, address, len })
     }
 
     /// Its size in bytes.
@@ -85,18 +105,22 @@ impl PinnedBuffer {
         self.len == 0
     }
 
-    /// Its address, which is the same for the host and for kernels.
+    /// Its address for kernels. For memory from [`Device::alloc_pinned`] that is the host's address too.
     pub fn address(&self) -> u64 {
-        self.block.address
+        self.address
+    }
+
+    pub(super) fn host_address(&self) -> Address {
+        self.host
     }
 
     /// Its bytes, unless a stream may still be using them.
     pub fn bytes(&mut self) -> Result<&mut [u8]> {
         let in_use =
             || Error::invalid("a stream may still be using this pinned buffer; synchronise it first");
-        let block = Arc::get_mut(&mut self.block).ok_or_else(in_use)?;
+        Arc::get_mut(&mut self.block).ok_or_else(in_use)?;
         // SAFETY: the bytes are initialised, no stream holds the block, and none can get it during this borrow.
-        Ok(unsafe { slice::from_raw_parts_mut(block.address as *mut u8, self.len) })
+        Ok(unsafe { slice::from_raw_parts_mut(self.host as *mut u8, self.len) })
     }
 }
 

@@ -64,6 +64,22 @@ pub fn pinned_memory_is_off_limits_until_synchronised(plugin: &str) {
     assert_eq!(to.bytes().unwrap(), data);
 }
 
+pub fn the_callers_own_memory_is_used_in_place(plugin: &str) {
+    let rig = Rig::new(plugin);
+    let (memory, mut stream) = (crate::bytes_of(&[40; 100_000]), rig.stream());
+    let (start, buffer) = (memory.as_ptr(), rig.device.alloc(memory.len()).unwrap());
+    let mut pinned = rig.device.pin(memory).unwrap();
+    stream.upload(&buffer, &pinned).unwrap();
+    rig.apply(&mut stream, &rig.kernel("add"), 1, &buffer);
+    stream.download(&pinned, &buffer).unwrap();
+    let args = [100_000i32.into(), 1u32.into(), (&pinned).into()];
+    crate::launch(&mut stream, &rig.kernel("add"), rig.wide(), &args).unwrap();
+    stream.sync().unwrap();
+    let bytes = pinned.bytes().unwrap();
+    assert!(bytes.as_ptr() == start && *bytes == crate::bytes_of(&[42; 100_000]));
+    assert!(rig.device.pin(Vec::new()).unwrap().is_empty());
+}
+
 pub fn wrong_copies_are_refused(plugin: &str) {
     let rig = Rig::new(plugin);
     let (buffer, mut stream) = (rig.device.alloc(8).unwrap(), rig.stream());

@@ -117,7 +117,7 @@ macro_rules! every_device {
             copies::{
                 every_size_round_trips, staging_can_be_switched_off, threads_stage_at_once, slices_touch_only_their_bytes,
                 pinned_memory_is_off_limits_until_synchronised, wrong_copies_are_refused, copies_reach_other_devices,
-                running_out_of_memory_is_survived,
+                running_out_of_memory_is_survived, the_callers_own_memory_is_used_in_place,
             },
             kernels::{
                 padded_arguments_arrive, globals_are_found_by_name, each_load_has_its_own_globals, wrong_launches_are_refused,

@@ -9,7 +9,7 @@ use super::api::{Api, call};
 use super::module::Module;
 use super::stream::{Event, Stream};
 use crate::image::Kind;
-use crate::plugins::{Address, MemoryKind, RawDevice, RawEvent, RawModule, RawStream, Result, own};
+use crate::plugins::{Address, Locked, MemoryKind, RawDevice, RawEvent, RawModule, RawStream, Result, own};
 
 /// One of the driver's opaque pointers.
 #[derive(Clone, Copy)]
@@ -41,6 +41,16 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: this gives back the reference that `Device::open` took.
         let _ = unsafe { (self.api.cuDevicePrimaryCtxRelease_v2)(self.device) };
+    }
+}
+
+/// Host memory that is registered with the driver.
+struct Registration(Arc<Context>, Address);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // SAFETY: it was registered by this address, and nothing uses it any more.
+        let _ = self.0.enter().map(|api| unsafe { (api.cuMemHostUnregister)(self.1 as *mut _) });
     }
 }
 
@@ -79,6 +89,18 @@ impl RawDevice for Device {
                 MemoryKind::Device => call!(api, cuMemFree_v2(address)),
                 MemoryKind::Pinned => call!(api, cuMemFreeHost(address as *mut _)),
             }
+        }
+    }
+
+    unsafe fn lock(&self, host: Address, len: usize) -> Result<Locked> {
+        let (api, mut address) = (self.0.enter()?, 0);
+        let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the caller keeps the range valid, and the driver writes one address.
+        unsafe {
+            call!(api, cuMemHostRegister_v2(host as *mut _, len, flags))?;
+            let registration = Box::new(Registration(self.0.clone(), host));
+            call!(api, cuMemHostGetDevicePointer_v2(&mut address, host as *mut _, 0))?;
+            Ok(Locked { address, _guard: registration })
         }
     }
 

@@ -96,6 +96,10 @@ impl RawDevice for Device {
         }
     }
 
+    unsafe fn lock(&self, host: Address, _len: usize) -> Result<super::Locked> {
+        Ok(super::Locked { address: host, _guard: Box::new(()) })
+    }
+
     unsafe fn load(&self, _kind: Kind, image: &[u8]) -> Result<Box<dyn RawModule>> {
         // SAFETY: the caller trusts the image.
         Ok(Box::new(unsafe { module::Module::load(image)? }))
