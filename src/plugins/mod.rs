@@ -2,6 +2,7 @@
 //!
 //! A plugin checks no arguments and keeps nothing alive: its callers do both.
 
+pub(crate) mod amdgpu;
 pub(crate) mod cuda;
 mod error;
 pub(crate) mod host;

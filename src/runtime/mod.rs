@@ -32,6 +32,7 @@ pub use registry::{Runtime, Unavailable};
 pub use stream::Stream;
 pub use trace::Trace;
 
+pub use crate::plugins::amdgpu::AmdOptions;
 pub use crate::plugins::{DeviceInfo, Dims, Error, ErrorKind, Limits, Result};
 #[cfg(feature = "cli")]
 pub(crate) use {crate::plugins::host::faults::catch as catch_host_faults, args::mismatch};

@@ -1,6 +1,6 @@
 //! Settings of a runtime.
 
-use super::{Error, Result, Trace};
+use super::{AmdOptions, Error, Result, Trace};
 use crate::text::printable;
 
 /// Settings of a [`Runtime`](super::Runtime).
@@ -14,27 +14,51 @@ pub struct Options {
     pub staging_threads: Option<usize>,
     /// Bytes of freed memory that each device keeps for reuse, or 0 to keep none; 1 GiB by default.
     pub pool_limit: usize,
+    /// Settings for AMD GPUs.
+    pub amd: AmdOptions,
     /// Where to record what the devices do.
     pub trace: Option<Trace>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { host_devices: 1, staging_threads: None, pool_limit: 1 << 30, trace: None }
+        Self {
+            host_devices: 1,
+            staging_threads: None,
+            pool_limit: 1 << 30,
+            amd: AmdOptions::default(),
+            trace: None,
+        }
     }
 }
 
 impl Options {
-    /// The defaults, changed by `OMPTGT_HOST_DEVICES`, `OMPTGT_STAGING_THREADS` and `OMPTGT_POOL_LIMIT`.
+    /// The defaults, changed by `OMPTGT_HOST_DEVICES`, `OMPTGT_STAGING_THREADS`, `OMPTGT_POOL_LIMIT` and
+    /// `OMPTGT_AMD_` followed by the name of an [`AmdOptions`] field in capitals.
     pub fn from_env() -> Result<Self> {
         let defaults = Self::default();
         Ok(Self {
             host_devices: number("OMPTGT_HOST_DEVICES", 64)?.unwrap_or(defaults.host_devices),
             staging_threads: number("OMPTGT_STAGING_THREADS", 256)?,
             pool_limit: number("OMPTGT_POOL_LIMIT", usize::MAX)?.unwrap_or(defaults.pool_limit),
+            amd: amd_from_env()?,
             ..defaults
         })
     }
+}
+
+fn amd_from_env() -> Result<AmdOptions> {
+    let mut amd = AmdOptions::default();
+    for (variable, most, setting) in [
+        ("OMPTGT_AMD_QUEUES", 128, &mut amd.queues),
+        ("OMPTGT_AMD_QUEUE_SIZE", 1 << 17, &mut amd.queue_size),
+        ("OMPTGT_AMD_SIGNAL_POOL", usize::MAX, &mut amd.signal_pool),
+        ("OMPTGT_AMD_STACK_SIZE", 1 << 18, &mut amd.stack_size),
+        ("OMPTGT_AMD_STAGING_THRESHOLD", usize::MAX, &mut amd.staging_threshold),
+    ] {
+        *setting = number(variable, most)?.unwrap_or(*setting);
+    }
+    Ok(amd)
 }
 
 fn number(variable: &str, most: usize) -> Result<Option<usize>> {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::{Device, DeviceInfo, Error, ErrorKind, Options, Result};
 use crate::compat::{self, Vendor, Verdict};
 use crate::image::Image;
-use crate::plugins::{Plugin, cuda, host};
+use crate::plugins::{Plugin, amdgpu, cuda, host};
 use crate::text::{self, printable};
 
 type Start = fn(&Options) -> Result<Box<dyn Plugin>>;
@@ -16,6 +16,7 @@ type Start = fn(&Options) -> Result<Box<dyn Plugin>>;
 /// In the order in which devices are numbered.
 const PLUGINS: &[(&str, Vendor, Start)] = &[
     (cuda::NAME, Vendor::Nvidia, |_| cuda::start()),
+    (amdgpu::NAME, Vendor::Amd, |options| amdgpu::start(&options.amd)),
     (host::NAME, Vendor::Host, |options| host::start(options.host_devices)),
 ];
 

@@ -85,7 +85,7 @@ pub(crate) fn is_readable(kind: Kind) -> bool {
     matches!(kind, Kind::Cubin | Kind::Ptx | Kind::CodeObject | Kind::Host)
 }
 
-pub(super) fn read(kind: Kind, bytes: &[u8]) -> Result<Code> {
+pub(crate) fn read(kind: Kind, bytes: &[u8]) -> Result<Code> {
     let mut code = match kind {
         Kind::Ptx => ptx::read(bytes)?,
         // Host images in objects are bitcode until they are linked.

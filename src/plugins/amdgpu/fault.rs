@@ -1,0 +1,100 @@
+//! Memory faults and queue errors, which ROCr reports on a thread of its own.
+//!
+//! The first one fails every AMD GPU of the process. ROCr reports only one memory fault, and work that failed
+//! never completes, so whatever waits for it on another GPU would hang.
+
+use std::collections::BTreeSet;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock, Weak};
+
+use hsa_sys::*;
+use parking_lot::Mutex;
+
+use super::hsa::Hsa;
+use super::stream::{Backlog, Task};
+use crate::plugins::{Error, ErrorKind, Result};
+use crate::text;
+
+static FAULT: OnceLock<Error> = OnceLock::new();
+/// Every stream's unfinished work, in which to look for the culprit.
+static BACKLOGS: Mutex<Vec<Weak<Backlog>>> = Mutex::new(Vec::new());
+
+const REASONS: [(hsa_amd_memory_fault_reason_t, &str); 8] = [
+    (HSA_AMD_MEMORY_FAULT_PAGE_NOT_PRESENT, "page not present"),
+    (HSA_AMD_MEMORY_FAULT_READ_ONLY, "write to a read-only page"),
+    (HSA_AMD_MEMORY_FAULT_NX, "page not executable"),
+    (HSA_AMD_MEMORY_FAULT_HOST_ONLY, "page for the host only"),
+    (HSA_AMD_MEMORY_FAULT_DRAMECC, "DRAM ECC failure"),
+    (HSA_AMD_MEMORY_FAULT_SRAMECC, "SRAM ECC failure"),
+    (HSA_AMD_MEMORY_FAULT_HANG, "GPU reset"),
+    (HSA_AMD_MEMORY_FAULT_IMPRECISE, "the address may be inexact"),
+];
+
+#[inline]
+pub(super) fn check() -> Result<()> {
+    FAULT.get().map_or(Ok(()), |fault| Err(fault.clone()))
+}
+
+/// Records a fault unless there is one already, and returns the first.
+pub(super) fn raise(message: String) -> Error {
+    FAULT.get_or_init(|| Error::new(ErrorKind::Fault, message)).clone()
+}
+
+pub(super) fn watch(backlog: &Arc<Backlog>) {
+    let mut backlogs = BACKLOGS.lock();
+    backlogs.retain(|other| other.strong_count() > 0);
+    backlogs.push(Arc::downgrade(backlog));
+}
+
+/// ROCr names only a GPU or a queue, so this lists whatever could be running there.
+fn blame(problem: &str, is_there: impl Fn(&Backlog, &Task) -> bool) {
+    let (mut device, mut suspects) = (String::new(), BTreeSet::new());
+    // Collected first, so that no stream's lock is taken under the list's.
+    let backlogs: Vec<_> = BACKLOGS.lock().iter().filter_map(Weak::upgrade).collect();
+    for backlog in backlogs {
+        if let Some(task) = backlog.running().filter(|task| is_there(&backlog, task)) {
+            device = format!(" on {}", backlog.device);
+            suspects.insert(task.to_string());
+        }
+    }
+    raise(match suspects.len() {
+        0 => problem.to_owned(),
+        1 => format!("{problem}, in {}{device}", text::list(suspects)),
+        _ => format!("{problem}, in one of {}{device}", text::list(suspects)),
+    });
+}
+
+/// # Safety
+/// `event` points to an event.
+pub(super) unsafe extern "C" fn on_system_event(
+    event: *const hsa_amd_event_t,
+    _: *mut c_void,
+) -> hsa_status_t {
+    // SAFETY: by the caller's promise. Every kind of event that we take starts with its agent.
+    let (kind, agent) = unsafe { ((*event).event_type, (*event).memory_fault.agent) };
+    let problem = match kind {
+        HSA_AMD_GPU_MEMORY_FAULT_EVENT => {
+            // SAFETY: for this kind the whole structure is filled in.
+            let fault = unsafe { (*event).memory_fault };
+            let reasons = REASONS.iter().filter(|(bit, _)| fault.fault_reason_mask & bit.0 != 0);
+            let reasons: String = reasons.map(|(_, reason)| format!(" ({reason})")).collect();
+            format!("memory fault at {:#x}{reasons}", fault.virtual_address)
+        }
+        HSA_AMD_GPU_HW_EXCEPTION_EVENT => "the GPU was reset after a hang or a memory error".to_owned(),
+        _ => return HSA_STATUS_ERROR,
+    };
+    blame(&problem, |backlog, task| match task {
+        Task::Kernel { .. } => backlog.agent == agent,
+        Task::Copy { engine } => *engine == agent,
+        Task::Other => false,
+    });
+    // Any other answer makes ROCr abort the process.
+    HSA_STATUS_SUCCESS
+}
+
+pub(super) extern "C" fn on_queue_error(status: hsa_status_t, source: *mut hsa_queue_t, _: *mut c_void) {
+    let explanation = Hsa::get().map(|hsa| hsa.explain(status)).unwrap_or_default();
+    let is_there =
+        |_: &Backlog, task: &Task| matches!(task, Task::Kernel { queue, .. } if *queue == source.addr());
+    blame(&format!("queue error ({explanation})"), is_there);
+}
