@@ -9,7 +9,7 @@ mod ordering;
 
 use std::fs::File;
 
-use omptgt::image::{Binary, Image};
+use omptgt::image::{Binary, Image, Kind};
 use omptgt::runtime::{Arg, Buffer, Device, Dims, Kernel, Module, Options, Result, Runtime, Stream};
 
 /// A device with the suite's kernels loaded.
@@ -28,9 +28,11 @@ fn fixture(name: &str) -> Vec<Image> {
 }
 
 fn suite_images() -> Vec<Image> {
+    let for_amd = fixture("conformance.bundle").into_iter().filter(|image| image.kind() == Kind::CodeObject);
     ["conformance.ptx", "conformance-x86_64.so", "conformance-aarch64.so"]
         .into_iter()
         .flat_map(fixture)
+        .chain(for_amd)
         .collect()
 }
 
@@ -140,6 +142,10 @@ macro_rules! every_gpu {
 
 mod host {
     every_device!(host, #[cfg(test)]);
+}
+
+mod amdgpu {
+    every_gpu!(amdgpu, #[ignore = "needs an AMD GPU, or `cargo xtask amd-sim`"]);
 }
 
 mod cuda {
