@@ -2,7 +2,7 @@ use omptgt::runtime::ErrorKind;
 
 use crate::{Rig, read};
 
-fn noise(len: usize) -> Vec<u8> {
+pub fn noise(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(len as u64).fill(&mut bytes);
     bytes

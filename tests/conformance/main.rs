@@ -6,6 +6,8 @@ mod copies;
 mod cuda_only;
 mod kernels;
 mod ordering;
+#[cfg(target_os = "linux")]
+mod simulated;
 
 use std::fs::File;
 
