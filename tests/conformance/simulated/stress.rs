@@ -174,9 +174,9 @@ fn eight_threads_get_right_results_and_leak_nothing() {
             while lane.operations < OPERATIONS / THREADS {
                 lane.queue_rounds(3);
                 lane.check();
+                assert_eq!(in_use(), before, "signals, allocations, their bytes, and queues");
             }
         });
-        assert_eq!(in_use(), before, "signals, allocations, their bytes, and queues");
         // Even the smallest leak for each operation would be 32 bytes of the heap.
         assert!(heap_in_use() < heap_before + 4 * OPERATIONS, "{heap_before} bytes became {}", heap_in_use());
     });
