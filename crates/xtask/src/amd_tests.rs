@@ -32,6 +32,8 @@ pub fn run(args: &Args) -> Result<()> {
     simulated("--xnack --seed 2", suite).run()?;
     // Without the copy engines, ROCr copies with kernels of its own.
     simulated("--seed 3", suite).env("HSA_ENABLE_SDMA", "0").run()?;
-    simulated("", &format!("{suite} simulated::faults simulated::copies")).env_remove("OMPTGT_ROCR").run()?;
+    simulated("", &format!("{suite} simulated::faults simulated::copies simulated::loader"))
+        .env_remove("OMPTGT_ROCR")
+        .run()?;
     Ok(())
 }

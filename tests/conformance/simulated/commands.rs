@@ -16,7 +16,7 @@ fn assert_exit(line: &str, environment: &[(&str, &str)], code: i32, words: &str)
     assert!(output.status.code() == Some(code) && text.contains(words), "{line}: {}\n{text}", output.status);
 }
 
-fn json(line: &str, environment: &[(&str, &str)]) -> Value {
+pub fn json(line: &str, environment: &[(&str, &str)]) -> Value {
     let output = omptgt(line, environment);
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{line}: {output:?}"))
 }

@@ -6,6 +6,8 @@ mod commands;
 mod copies;
 mod faults;
 mod kernels;
+#[cfg(feature = "cli")]
+mod loader;
 mod ordering;
 mod stress;
 

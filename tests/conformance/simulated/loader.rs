@@ -1,0 +1,84 @@
+//! `check` against ROCr's own loader, which is asked directly: the runtime would refuse a misfit before it.
+
+use std::ffi::c_void;
+use std::fs::{self, File};
+use std::ptr;
+
+use hsa_sys::*;
+use omptgt::image::Binary;
+
+use super::commands::json;
+use super::{alone, set};
+
+const CASES: &str = "tests/cases/images";
+
+/// ROCr and its last agent, which is a GPU.
+fn start_rocr() -> (Api, hsa_agent_t) {
+    unsafe extern "C" fn remember(agent: hsa_agent_t, last: *mut c_void) -> hsa_status_t {
+        // SAFETY: the caller below passes an agent.
+        unsafe { *last.cast() = agent };
+        HSA_STATUS_SUCCESS
+    }
+    let mut gpu = hsa_agent_t::default();
+    // SAFETY: the library is ROCr, and the callback writes one agent.
+    unsafe {
+        let api = Api::load("libhsa-runtime64.so.1".as_ref()).unwrap();
+        assert_eq!(api.hsa_init(), HSA_STATUS_SUCCESS);
+        assert_eq!(api.hsa_iterate_agents(remember, (&raw mut gpu).cast()), HSA_STATUS_SUCCESS);
+        (api, gpu)
+    }
+}
+
+fn loads((api, gpu): &(Api, hsa_agent_t), code: &[u8]) -> bool {
+    let (mut reader, mut executable, rounding) =
+        (Default::default(), Default::default(), HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT);
+    // SAFETY: the code is a compiler's output, and outlives the executable.
+    unsafe {
+        api.hsa_code_object_reader_create_from_memory(code.as_ptr().cast(), code.len(), &mut reader);
+        api.hsa_executable_create_alt(HSA_PROFILE_BASE, rounding, ptr::null(), &mut executable);
+        let loads =
+            api.hsa_executable_load_agent_code_object(executable, *gpu, reader, ptr::null(), ptr::null_mut())
+                == HSA_STATUS_SUCCESS
+                && api.hsa_executable_freeze(executable, ptr::null()) == HSA_STATUS_SUCCESS;
+        api.hsa_executable_destroy(executable);
+        api.hsa_code_object_reader_destroy(reader);
+        loads
+    }
+}
+
+fn assert_check_agrees(xnack: u64) {
+    set(c"xnack", xnack);
+    let rocr = start_rocr();
+    let mut verdicts = Vec::new();
+    let names = fs::read_dir(CASES).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    for name in names.filter(|name| name.starts_with("gfx")) {
+        let binary = Binary::read(File::open(format!("{CASES}/{name}")).unwrap()).unwrap();
+        let loadable = binary.images().iter().find(|image| loads(&rocr, &image.bytes().unwrap()));
+        let report =
+            json(&format!("check ../../{CASES}/{name} --json"), &[("AMD_SIM_XNACK", &xnack.to_string())]);
+        let results = report["results"].as_array().unwrap();
+        let target = if xnack == 1 { "gfx90a:sramecc+:xnack+" } else { "gfx90a:sramecc+:xnack-" };
+        let result = results.iter().find(|result| result["target"] == target).unwrap();
+        let verdict = if loadable.is_some() { "native" } else { "no" };
+        assert_eq!(result["verdict"], verdict, "{name}: {result}");
+        assert_eq!(
+            result["image"]["target"].as_str(),
+            loadable.map(|image| image.target().to_string()).as_deref(),
+            "{name}"
+        );
+        verdicts.push(verdict);
+    }
+    assert!(verdicts.contains(&"native") && verdicts.contains(&"no"), "{verdicts:?}");
+}
+
+#[test]
+#[ignore = "needs `cargo xtask amd-sim`"]
+fn check_agrees_with_the_loader_with_xnack_off() {
+    alone(|| assert_check_agrees(0));
+}
+
+#[test]
+#[ignore = "needs `cargo xtask amd-sim`"]
+fn check_agrees_with_the_loader_with_xnack_on() {
+    alone(|| assert_check_agrees(1));
+}
