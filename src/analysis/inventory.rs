@@ -78,7 +78,7 @@ pub struct FileRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kpack: Option<KpackReference>,
     pub images: Vec<ImageRecord>,
-    #[serde(skip)]
+    /// By the numbers that images give.
     pub containers: Vec<Container>,
     /// The targets of all its images, also of those that a filter dropped.
     #[serde(skip)]

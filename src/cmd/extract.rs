@@ -72,7 +72,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     if plan.is_empty() {
         let targets: std::collections::BTreeSet<_> = files.iter().flat_map(|file| &file.targets).collect();
         let count: usize = files.iter().map(|file| file.image_count).sum();
-        out.to_stderr(match count {
+        out.remark(match count {
             0 if exit > Exit::No => format!("{}: no image can be read", shown(&args.path)),
             0 => format!("{}: no device code", shown(&args.path)),
             _ => format!(

@@ -77,7 +77,7 @@ impl Failure {
             GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_width(usize::MAX / 2);
         let mut rendered = String::new();
         let _ = handler.render_report(&mut rendered, report.as_ref());
-        out.to_stderr(textwrap::dedent(rendered.trim_matches('\n')).trim_end());
+        out.remark(textwrap::dedent(rendered.trim_matches('\n')).trim_end());
         self.exit
     }
 }

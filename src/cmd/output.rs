@@ -81,14 +81,14 @@ impl Output {
     }
 
     pub fn warn(&mut self, text: impl Display) {
-        self.to_stderr(format_args!("warning: {text}"));
+        self.remark(format_args!("warning: {text}"));
     }
 
     pub fn error(&mut self, text: impl Display) {
-        self.to_stderr(format_args!("error: {text}"));
+        self.remark(format_args!("error: {text}"));
     }
 
-    pub fn to_stderr(&mut self, text: impl Display) {
+    pub fn remark(&mut self, text: impl Display) {
         let _ = self.flush();
         let _ = writeln!(io::stderr(), "{text}");
     }

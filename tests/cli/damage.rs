@@ -33,9 +33,12 @@ fn a_file_cut_anywhere_past_its_header_is_damaged() {
         let whole = read_all(bytes.clone()).unwrap();
         for cut in (600..bytes.len()).step_by(bytes.len() / 41) {
             let found = read_all(bytes[..cut].to_vec());
-            let is_coff_without_code = name.ends_with(".obj") && found.as_ref().is_some_and(Vec::is_empty);
+            // COFF has no magic number, and PE ends in padding.
+            let is_harmless = |found: &Vec<u64>| {
+                (name.ends_with(".obj") && found.is_empty()) || (name.ends_with(".dll") && *found == whole)
+            };
             assert!(
-                found.is_none() || is_coff_without_code,
+                found.as_ref().is_none_or(is_harmless),
                 "{name} cut at {cut} passes as {found:?}, and is {whole:?}"
             );
         }

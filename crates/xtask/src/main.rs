@@ -2,7 +2,11 @@
 
 mod amd_sim;
 mod amd_tests;
+mod bench_gpu;
+mod bench_inspect;
+mod compare_driver;
 mod fixtures;
+mod program;
 
 use std::path::Path;
 
@@ -15,6 +19,12 @@ enum Task {
     AmdSim(amd_sim::Args),
     /// Run every test that needs ROCr or the simulated AMD GPUs
     AmdTests(amd_tests::Args),
+    /// Measure copies and launches beside the CUDA driver's floor
+    BenchGpu(bench_gpu::Args),
+    /// Time the inspection of a large library beside cuobjdump
+    BenchInspect(bench_inspect::Args),
+    /// Compare the verdicts of `check` with what NVIDIA's driver loads
+    CompareDriver(compare_driver::Args),
     /// Rebuild the committed compiler outputs from their sources
     Fixtures(fixtures::Args),
 }
@@ -28,6 +38,9 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::AmdSim(args) => amd_sim::run(&args),
         Task::AmdTests(args) => amd_tests::run(&args),
+        Task::BenchGpu(args) => bench_gpu::run(&args),
+        Task::BenchInspect(args) => bench_inspect::run(&args),
+        Task::CompareDriver(args) => compare_driver::run(&args),
         Task::Fixtures(args) => fixtures::build(&args),
     }
 }

@@ -48,7 +48,9 @@ const MAGICS: [(&[u8], Format); 5] = [
 
 pub(super) fn format_of(head: &[u8]) -> Option<Format> {
     // Text can start with the magics that are words; a header goes on with a small number.
-    let goes_on_as_text = |magic: &[u8]| head.get(magic.len() + 1).is_some_and(|&byte| byte > 8);
+    let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    let goes_on_as_text =
+        |magic: &[u8]| head.len() > magic.len() && head.iter().skip(magic.len()).take(4).all(is_text);
     let found = MAGICS.iter().find(|(magic, _)| head.starts_with(magic));
     found.filter(|(magic, _)| !(magic.is_ascii() && goes_on_as_text(magic))).map(|&(_, format)| format)
 }

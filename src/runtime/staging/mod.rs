@@ -101,7 +101,7 @@ impl Staging {
         len: usize,
     ) -> Result<()> {
         let chunk =
-            (len / (2 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, knob("K_CHUNK", 2048) << 10);
+            (len / (2 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, knob("K_CHUNK", 4096) << 10);
         let nt = knob("K_NT", 1) == 1;
         let job = Arc::new(Job { direction, device, host, len, chunk, next: AtomicUsize::new(0), nt });
         let (report, results) = mpsc::channel();
