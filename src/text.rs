@@ -59,6 +59,18 @@ pub(crate) fn shortened(text: &str, width: usize) -> String {
     }
 }
 
+/// Fits a kernel's name to `width`, giving up its return type, parameters and namespaces before the rest.
+pub(crate) fn abbreviated(name: &str, width: usize) -> String {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    let plain = name.replace("(anonymous namespace)::", "");
+    let without_params = plain.split_once('(').map_or(&*plain, |(start, _)| start);
+    let scopes =
+        without_params.split('<').next().and_then(|qualified| qualified.rfind("::")).map_or(0, |at| at + 2);
+    let fitting =
+        [name, without_params].into_iter().find(|form| !form.is_empty() && form.chars().count() <= width);
+    fitting.map_or_else(|| shortened(&plain[scopes..], width), String::from)
+}
+
 /// Up to three of `known` that `typed` may be a slip for, the closest first.
 pub(crate) fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = typed.to_lowercase();
@@ -82,6 +94,15 @@ mod tests {
         assert_eq!(
             [0, 1023, 1024, 1536, 256 << 20].map(bytes),
             ["0 B", "1023 B", "1 KiB", "1.5 KiB", "256 MiB"]
+        );
+    }
+
+    #[test]
+    fn a_long_name_keeps_the_part_that_tells_it_apart() {
+        let name = "void outer::inner::scale<a::b>(float*, int)";
+        assert_eq!(
+            [50, 30, 14].map(|width| abbreviated(name, width)),
+            [&name[5..], "outer::inner::scale<a::b>", "scale<a::b>..."]
         );
     }
 

@@ -62,12 +62,31 @@ pub struct Diff<'a> {
 /// Registers, spills, stack, shared memory and code size.
 type Figures = [Option<u64>; 5];
 
+/// The demangled name, as the symbols of static kernels change from build to build. An OpenMP region goes by
+/// its function and its rank there, as an edit above it changes its line.
+type Key<'a> = (&'a str, usize);
+
+fn keyed(kernels: &[Kernel]) -> Vec<(Key<'_>, &Kernel)> {
+    fn place(kernel: &Kernel) -> (&str, Option<u32>) {
+        let region = kernel.demangled.rsplit_once(", line ").filter(|_| kernel.is_openmp_region());
+        region.map_or((&kernel.demangled, None), |(function, line)| (function, line.parse().ok()))
+    }
+    let mut sorted: Vec<_> = kernels.iter().collect();
+    sorted.sort_by_key(|kernel| place(kernel));
+    let functions = sorted.chunk_by(|a, b| a.is_openmp_region() && place(a).0 == place(b).0);
+    functions
+        .flat_map(|regions| {
+            regions.iter().enumerate().map(|(rank, &kernel)| ((place(kernel).0, rank), kernel))
+        })
+        .collect()
+}
+
 #[derive(Default)]
 struct Built<'a> {
     stored_size: u64,
     size: u64,
-    /// By demangled name: the symbols of OpenMP regions and static kernels change from build to build.
-    kernels: BTreeMap<&'a str, Figures>,
+    /// Each with its demangled name.
+    kernels: BTreeMap<Key<'a>, (&'a str, Figures)>,
 }
 
 fn figures(kernel: &Kernel) -> Figures {
@@ -86,9 +105,9 @@ fn by_target<'a>(files: &[&'a FileRecord]) -> BTreeMap<&'a Target, Built<'a>> {
         let built = targets.entry(&image.target).or_default();
         built.stored_size += image.stored_size;
         built.size = built.size.saturating_add(image.size);
-        for kernel in image.kernels() {
+        for (key, kernel) in keyed(image.kernels()) {
             // Of the copies that several containers hold, the worst counts.
-            let worst = built.kernels.entry(&kernel.demangled).or_default();
+            let (_, worst) = built.kernels.entry(key).or_insert((&kernel.demangled, Figures::default()));
             worst.iter_mut().zip(figures(kernel)).for_each(|(worst, figure)| *worst = figure.max(*worst));
         }
     }
@@ -117,12 +136,12 @@ pub fn compare<'a>(old: &[&'a FileRecord], new: &[&'a FileRecord]) -> Diff<'a> {
             (change(|b| b.stored_size), change(|b| b.size), change(|b| b.kernels.len() as u64));
         diff.targets.push(TargetChange { target, stored_size, size, kernels });
         let Some((before, after)) = before.zip(after) else { continue };
-        for &name in before.kernels.keys().chain(after.kernels.keys()).collect::<BTreeSet<_>>() {
+        for (key, &(name, _)) in before.kernels.iter().chain(&after.kernels).collect::<BTreeMap<_, _>>() {
             let kernel = KernelName { target, name };
-            match (before.kernels.get(name), after.kernels.get(name)) {
+            match (before.kernels.get(key), after.kernels.get(key)) {
                 (None, _) => diff.kernels_gained.push(kernel),
                 (_, None) => diff.kernels_lost.push(kernel),
-                (Some(old), Some(new)) if old != new => {
+                (Some((_, old)), Some((_, new))) if old != new => {
                     let [registers, spills, stack_size, shared_size, code_size] =
                         std::array::from_fn(|i| Change { old: old[i], new: new[i] });
                     diff.kernels_changed.push(KernelChange {

@@ -95,7 +95,12 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
             problems: files.iter().flat_map(|file| &file.problems).collect(),
         });
     } else if diff.targets.is_empty() {
-        say!(out, "no device code to compare in {} or {}", shown(&args.old), shown(&args.new));
+        let wanted = if filter.targets.is_empty() {
+            "device code".into()
+        } else {
+            format!("image for {}", text::list(&filter.targets))
+        };
+        say!(out, "no {wanted} in {} or {}", shown(&args.old), shown(&args.new));
     } else {
         show(&diff, args.top, out);
         failures.iter().for_each(|failure| out.paragraph("FAILED: ", failure));
@@ -177,7 +182,7 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
         let by_name = grouped(kernels, |kernel| kernel.name);
         for alike in by_name.iter().take(top) {
             let targets = text::short_list(alike.iter().map(|kernel| kernel.target), 4);
-            out.paragraph(label, &format!("{} ({targets})", text::shortened(alike[0].name, 120)));
+            out.paragraph(label, &format!("{} ({targets})", alike[0].name));
         }
         if by_name.len() > top {
             say!(out, "{label}{} more", by_name.len() - top);
@@ -199,7 +204,10 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
             stack,
             shared,
             code,
-            text::shortened(change.kernel.name, 80)
+            text::abbreviated(
+                change.kernel.name,
+                if out.width.is_some_and(|width| width < 120) { 24 } else { 60 }
+            )
         ]);
     }
     table.print(out, 0);

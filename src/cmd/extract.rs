@@ -68,6 +68,11 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let files = inventory::take(&walk, &filter, detail, &output::progress("reading"));
     let mut exit = files.iter().map(|file| report_problems(file, out)).max().unwrap_or(Exit::Success);
 
+    let count = files.iter().map(|file| file.image_count).max().unwrap_or(0);
+    if let Some(index) = args.index.iter().find(|&&index| index >= count && count > 0) {
+        out.remark(format_args!("there is no image {index}; the last is {}", count - 1));
+        exit = exit.max(Exit::No);
+    }
     let mut plan = plan(args, &files, out)?;
     if plan.is_empty() {
         let targets: std::collections::BTreeSet<_> = files.iter().flat_map(|file| &file.targets).collect();

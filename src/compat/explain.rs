@@ -41,7 +41,7 @@ pub(crate) fn rebuild(device: &Target) -> String {
                 drivers::cuda_for_target(&Target::Sm(Sm::new(n, Variant::Plain))).filter(|v| v.major >= 12);
             let toolkit = since.map(|version| format!(" with CUDA {version} or later")).unwrap_or_default();
             format!(
-                "rebuild for sm_{n}{toolkit}: nvcc -gencode arch=compute_{n},code=sm_{n}; clang --offload-arch=sm_{n}; \
+                "rebuild for sm_{n}{toolkit}: nvcc -gencode=arch=compute_{n},code=sm_{n}; clang --offload-arch=sm_{n}; \
                  CMake -DCMAKE_CUDA_ARCHITECTURES={n}; PyTorch TORCH_CUDA_ARCH_LIST={}.{}",
                 sm.major(),
                 sm.minor()
@@ -130,7 +130,10 @@ fn nvidia_refusal(obstacle: Obstacle, image: &Image, platform: &Platform) -> Opt
     let (it, device) = (the(image), &platform.target);
     let (built, chip) = (image.target().sm()?, device.sm()?);
     let driver = platform.driver.map(describe_cuda).unwrap_or_default();
-    let upgrade = |needs: Version| format!("upgrade the driver to {} or later", describe_cuda(needs));
+    let knows_chip = drivers::cuda_for_target(&Target::Sm(Sm::new(chip.number, Variant::Plain)));
+    let upgrade = |needs: Version| {
+        format!("upgrade the driver to {} or later", describe_cuda(needs.max(knows_chip.unwrap_or(needs))))
+    };
     let mut fixes = vec![rebuild(device)];
     let mut reason = match obstacle {
         Obstacle::OtherMajor => format!(
@@ -187,7 +190,7 @@ fn nvidia_refusal(obstacle: Obstacle, image: &Image, platform: &Platform) -> Opt
         Obstacle::Tegra => {
             let n = built.number.min(chip.number);
             fixes.push(format!(
-                "add PTX, which Tegra compiles too: nvcc -gencode arch=compute_{n},code=compute_{n}"
+                "add PTX, which Tegra compiles too: nvcc -gencode=arch=compute_{n},code=compute_{n}"
             ));
             format!(
                 "{it} has the major version of {device}, but NVIDIA does not guarantee cubins between Tegra and \

@@ -51,10 +51,7 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
     let archive = match ZipArchive::new(data.reader()) {
         Ok(archive) => archive,
         // Installations hold pieces of zip files as test data. Only what claims to be a package can be damaged.
-        Err(_)
-            if !(visit.input.is_named && visit.depth() == 0)
-                && !is_named_as_package(visit.location.innermost()) =>
-        {
+        Err(_) if !visit.is_named && !is_named_as_package(visit.location.innermost()) => {
             return None;
         }
         Err(error) => {
@@ -116,7 +113,8 @@ fn read_ar<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
     let (members, problem) = archive::members(data);
     let folder = visit.location.path.parent().unwrap_or(Path::new(""));
     let read_member = |(index, entry): (usize, archive::Member)| {
-        let member = visit.member(index, &entry.name);
+        let member =
+            Visit { is_named: visit.is_named && entry.data.is_none(), ..visit.member(index, &entry.name) };
         let beside = || match visit.depth() {
             0 => open_regular(&folder.join(&entry.name)),
             _ => Err(io::Error::other("a thin archive inside a package has no files beside it")),
@@ -141,7 +139,7 @@ fn read_compressed<T: Send>(visit: &Visit<T>, data: &Blob, decoder: Decoder) -> 
     let member =
         visit.member(0, &visit.location.innermost().file_stem().unwrap_or_default().to_string_lossy());
     Some(match started {
-        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof && !visit.input.is_named => return None,
+        Err(error) if error.kind() != io::ErrorKind::UnexpectedEof && !visit.is_named => return None,
         Err(error) => member.read_or_report(Err(error)),
         Ok(_) if is_tar(&head) => {
             read_tar(visit, Limited { stream: io::Cursor::new(head).chain(stream), left: limit, limit })

@@ -56,7 +56,7 @@ pub struct Unit {
     pub position: Vec<usize>,
     /// Which of the given paths led to it.
     pub root: usize,
-    /// Whether it is that very path, and not something found in it.
+    /// Whether it is that very path or a member of that thin archive, and not something found in it.
     pub is_named: bool,
     pub data: Option<Blob>,
     pub binary: Binary,
@@ -82,8 +82,15 @@ impl Walk {
         progress.inc_length(self.inputs.len() as u64);
         let read = |(index, input): (usize, &Input)| {
             let location = Location { path: input.path.clone(), member: None };
-            let visit =
-                Visit { walk: self, progress, digest: &digest, input, location, position: vec![index] };
+            let visit = Visit {
+                walk: self,
+                progress,
+                digest: &digest,
+                is_named: input.is_named,
+                input,
+                location,
+                position: vec![index],
+            };
             let digests = match input.open() {
                 _ if visit.is_excluded() => Vec::new(),
                 Ok(data) => visit.read(data),
@@ -102,6 +109,7 @@ struct Visit<'a, T> {
     progress: &'a ProgressBar,
     digest: &'a (dyn Fn(Unit) -> T + Sync),
     input: &'a Input,
+    is_named: bool,
     location: Location,
     position: Vec<usize>,
 }
@@ -113,6 +121,7 @@ impl<T: Send> Visit<'_, T> {
 
     fn member(&self, index: usize, name: &str) -> Self {
         Self {
+            is_named: false,
             location: self.location.inside(name),
             position: [&self.position[..], &[index]].concat(),
             ..*self
@@ -138,7 +147,7 @@ impl<T: Send> Visit<'_, T> {
 
     fn emit(&self, data: Option<Blob>, binary: Binary, error: Option<io::Error>) -> Vec<T> {
         let (location, position) = (self.location.clone(), self.position.clone());
-        let is_named = self.input.is_named && self.depth() == 0;
+        let is_named = self.is_named;
         vec![(self.digest)(Unit { location, position, root: self.input.root, is_named, data, binary, error })]
     }
 }

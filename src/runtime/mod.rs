@@ -35,4 +35,7 @@ pub use trace::Trace;
 pub use crate::plugins::amdgpu::AmdOptions;
 pub use crate::plugins::{DeviceInfo, Dims, Error, ErrorKind, Limits, Result};
 #[cfg(feature = "cli")]
-pub(crate) use {crate::plugins::host::faults::catch as catch_host_faults, args::mismatch};
+pub(crate) use {
+    crate::plugins::host::faults::{catch as catch_host_faults, has_faulted as host_has_faulted},
+    args::mismatch,
+};

@@ -38,7 +38,7 @@ fn the_best_fit_is_used_and_not_the_first() {
     assert_eq!(column(&results, "oldest_driver"), "12.0 12.0 12.0 12.5 12.5 12.5");
     omptgt("check %saxpy.bundle -t gfx90a,gfx1103")
         .exits(0)
-        .says(&["(gfx90a code-object); needs ROCm 4.1", "gfx11-generic"]);
+        .says(&["(gfx90a code-object); its format needs ROCm 4.1", "gfx11-generic"]);
 }
 
 #[test]
@@ -100,6 +100,44 @@ fn partial_names_the_kernels_at_risk_unless_the_layout_is_one_container_per_chip
         .exits(0)
         .says(&["partial", "1 of 4", "normal"])
         .never_says("at risk");
+}
+
+#[test]
+fn a_few_files_for_two_chips_are_no_layout() {
+    let files =
+        [fatbin("sm_80"), fatbin("sm_80"), fatbin("sm_80"), renamed(fatbin("sm_90a"), "saxpy", "flash")]
+            .concat();
+    Scratch::new()
+        .put("lib", files)
+        .run("check lib -t sm_80")
+        .says(&["Kernels at risk: flash"])
+        .never_says("normal");
+}
+
+#[test]
+fn a_container_without_kernels_cannot_fail() {
+    let scratch = Scratch::new();
+    let stub = fixture("empty.fatbin");
+    scratch
+        .put("stub.so", linked(&[(".nv_fatbin", &stub)], &["-shared"]))
+        .run("check stub.so -t sm_90")
+        .exits(0)
+        .says(&["skipped"]);
+    scratch.put("both.so", linked(&[(".nv_fatbin", &[stub, fatbin("sm_90")].concat())], &["-shared"]));
+    scratch.run("check both.so -t sm_90 --strict").exits(0).says(&["native"]);
+}
+
+#[test]
+fn fixes_name_the_compiler_that_made_the_file() {
+    omptgt("check %openacc-gcc -t gfx90a")
+        .exits(1)
+        .says(&["-foffload=amdgcn-amdhsa", "-march=gfx90a"])
+        .never_says("hipcc");
+    omptgt("check %openmp19 -t sm_80")
+        .exits(1)
+        .says(&["clang -fopenmp --offload-arch=sm_80"])
+        .never_says("nvcc");
+    omptgt("check absent -t sm_80").exits(2).says(&["cannot open absent"]).never_says("damaged");
 }
 
 #[test]

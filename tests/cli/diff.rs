@@ -25,6 +25,13 @@ fn targets_and_kernels_gained_and_lost_can_fail_a_build() {
 }
 
 #[test]
+fn a_region_that_moved_is_the_same_region() {
+    let scratch = Scratch::new();
+    scratch.put("moved", renamed(fixture("openmp19"), "saxpy_l6", "saxpy_l7"));
+    scratch.run("diff %openmp19 moved --fail-on lost-kernel,gained-kernel").exits(0);
+}
+
+#[test]
 fn registers_and_spills_have_thresholds() {
     let old = fixture("features.hsaco");
     let raise =

@@ -154,6 +154,31 @@ fn a_fault_or_a_hang_is_exit_3() {
 }
 
 #[test]
+fn host_functions_cannot_spoil_the_result() {
+    let scratch = Scratch::new();
+    let source = "#include <stdio.h>\n#include <stdlib.h>\nvoid leave(int *y) { exit(0); }\nvoid talk(int *y) { puts(\"noise\"); }\n\
+                  struct Big { double v[3]; };\nstruct Big make(int *y) { return (struct Big){0}; }";
+    let mut cc = std::process::Command::new("cc");
+    assert!(
+        cc.args(["-g", "-shared", "-fPIC", "k.c", "-o", "k.so"])
+            .current_dir(scratch.put("k.c", source).path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    scratch.run("run k.so -k leave y=1xi32 --expect y=5").exits(3).says(&["called exit"]);
+    assert_eq!(scratch.run("run k.so -k talk 1xi32 --json").exits(0).says(&["noise"]).json()["passed"], true);
+    scratch.run("run k.so -k make 1xi32").exits(2).says(&["24-byte struct result"]);
+}
+
+#[test]
+fn a_regions_scalars_need_their_source_type() {
+    omptgt("run --dry-run %openmp19 4 4xf32 2.5 4xf32")
+        .exits(2)
+        .says(&["type that the source gives it", "i32:4 4xf32 f32:2.5 4xf32"]);
+}
+
+#[test]
 fn a_trace_is_written() {
     let scratch = Scratch::new();
     scratch.run(&format!("{SAXPY} 1 1 1xf32 1xf32 --trace trace.json")).exits(0);

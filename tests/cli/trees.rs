@@ -32,6 +32,8 @@ fn a_package_with_only_another_vendors_code_is_the_wrong_build() {
     let scratch = Scratch::new();
     scratch.put("env/good/libg.so", cuda_library(&["sm_90"])).put("env/bad/libb.so", hip_library("gfx942"));
     assert_eq!(verdicts(&scratch, "env -t sm_90", 0), "skipped native");
+    scratch.put("alone/libb.so", hip_library("gfx942")).put("alone/k.o", fixture("saxpy-cuda.o"));
+    assert_eq!(verdicts(&scratch, "alone -t sm_90", 1), "skipped no");
     scratch.put("env/bad-1.0.dist-info/RECORD", "bad/libb.so,sha256=x,1\r\n");
     scratch.run("check env -t sm_90").exits(1).says(&["bad-1.0 has no code for NVIDIA GPUs"]);
     scratch.put("env/conda-meta/both-2.json", json!({"files": ["good/libg.so", "bad/libb.so"]}).to_string());

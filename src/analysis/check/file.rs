@@ -56,12 +56,19 @@ pub(super) fn judge(binary: &Binary, platform: &Platform) -> Judgement {
 }
 
 pub(super) fn judge_groups(mut groups: Vec<Group>, platform: &Platform) -> Judgement {
-    let vendor = Vendor::of(&platform.target);
+    let (vendor, has_groups) = (Vendor::of(&platform.target), !groups.is_empty());
     let is_for_vendor = |group: &Group| group.iter().any(|(_, image)| Vendor::of(image.target()) == vendor);
     if groups.iter().any(is_for_vendor) {
         groups.retain(is_for_vendor);
     }
     let mut judged = choose_in_each(groups, platform);
+    judged.retain(|judged| judged.choice.verdict != Verdict::No || !is_link_stub(&judged.group));
+    if judged.is_empty() && has_groups {
+        return Judgement::new(
+            Verdict::Skipped,
+            "its containers define no kernel or variable, so nothing is ever loaded",
+        );
+    }
     let is_bare = |judged: &Judged| judged.group.iter().all(|(_, image)| image.container().is_none());
     let has_containers = !judged.iter().all(is_bare);
     for judged in judged
@@ -112,6 +119,20 @@ pub(super) fn judge_groups(mut groups: Vec<Group>, platform: &Platform) -> Judge
     judgement.oldest_driver = drivers::oldest(others.iter().filter_map(|judged| judged.choice.image));
     (judgement.containers, judgement.containers_fitting) = (judged.len(), fitting.len());
     judgement
+}
+
+/// Whether this is what a compiler leaves in a library for a file, or a device link, with no device code.
+fn is_link_stub(group: &Group) -> bool {
+    const LARGEST: u64 = 4 << 10;
+    let is_empty =
+        |image: &Image| image.code().is_ok_and(|code| code.kernels.is_empty() && code.globals.is_empty());
+    let is_stub = |image: &Image| {
+        image.in_fatbin
+            && image.section().is_some()
+            && code::is_readable(image.kind())
+            && image.size() <= LARGEST
+    };
+    group.iter().all(|(_, image)| is_stub(image) && is_empty(image))
 }
 
 /// A large library has thousands of containers, but few different sets of targets.

@@ -77,8 +77,16 @@ enum Form {
     Loaded,
     /// An image or container that is a file of its own.
     Loose,
+    /// A library with only bare images in its data, as drivers and tools have for their own use.
+    BareInside,
     LinkInput,
     KpackArchive,
+}
+
+impl Form {
+    fn is_loose(self) -> bool {
+        matches!(self, Self::Loose | Self::KpackArchive)
+    }
 }
 
 /// A file that has, or may have, device code.
@@ -130,7 +138,9 @@ pub struct Findings {
     pub without_code: usize,
     /// Files found in a folder that we lack permission to read.
     pub forbidden: Vec<Location>,
-    /// Whether some file is damaged, which holds even with no device to judge for.
+    /// Given paths that cannot be opened, and why.
+    pub unopened: Vec<(Location, String)>,
+    /// Damage holds even with no device to judge for.
     pub damage: Vec<(Location, String)>,
 }
 
@@ -138,6 +148,7 @@ pub struct Findings {
 enum Digest {
     Subject(Box<Subject>, Option<String>),
     Forbidden(Location),
+    Unopened(Location, String),
     /// A file without device code; it may list a package's files, or be one of Tensile's tables.
     Plain {
         owns: Option<(String, Vec<PathBuf>)>,
@@ -157,6 +168,7 @@ pub fn check(walk: &Walk, root_names: &[String], platforms: &[Platform], progres
                 findings.subjects.push(*subject);
             }
             Digest::Forbidden(location) => findings.forbidden.push(location),
+            Digest::Unopened(location, error) => findings.unopened.push((location, error)),
             Digest::Plain { owns, tensile } => {
                 findings.without_code += 1;
                 owns.into_iter().for_each(|(name, files)| packages.add(name, files));
@@ -180,6 +192,9 @@ fn digest(unit: Unit, platforms: &[Platform], deep: bool) -> Digest {
     {
         return Digest::Forbidden(unit.location);
     }
+    if let Some(error) = unit.error.as_ref().filter(|_| unit.is_named) {
+        return Digest::Unopened(location.clone(), error.to_string());
+    }
     let problem = || {
         binary.problems.first().cloned().or_else(|| images::verify(&binary.images, deep).into_iter().next())
     };
@@ -202,9 +217,7 @@ fn digest(unit: Unit, platforms: &[Platform], deep: bool) -> Digest {
 
     let program = openmp::Program::of(binary);
     let judge = |platform: &Platform| match (&damage, binary.unread.first()) {
-        (Some(damage), _) => {
-            Judgement::new(Verdict::Damaged, damage).with_fix("download or build the file again".into())
-        }
+        (Some(damage), _) => Judgement::new(Verdict::Damaged, damage),
         (None, Some(unread)) if binary.images.is_empty() => {
             Judgement::new(Verdict::Uncertain, format!("it is, or holds, {unread}"))
         }
@@ -213,7 +226,7 @@ fn digest(unit: Unit, platforms: &[Platform], deep: bool) -> Digest {
             Judgement::new(Verdict::No, GCC_WITHOUT_IMAGES).with_fix(fix.into())
         }
         _ => {
-            let judgement = file::judge(binary, platform);
+            let judgement = in_own_tools(file::judge(binary, platform), binary, platform);
             program.iter().fold(judgement, |judgement, program| program.amend(judgement, platform))
         }
     };
@@ -229,10 +242,14 @@ fn digest(unit: Unit, platforms: &[Platform], deep: bool) -> Digest {
         () if binary.containers.iter().any(|container| container.format == Format::Kpack) => {
             Form::KpackArchive
         }
-        () if binary.is_link_input => Form::LinkInput,
+        // GCC's objects for NVIDIA are PTX text, which only the name tells from a module to load.
+        () if binary.is_link_input || location.innermost().extension().is_some_and(|end| end == "o") => {
+            Form::LinkInput
+        }
         () if binary.host.linkage.machine == 0 && binary.images.first().is_some_and(starts_file) => {
             Form::Loose
         }
+        () if binary.containers.is_empty() && !binary.images.is_empty() => Form::BareInside,
         () => Form::Loaded,
     };
     subject.archive = (subject.form == Form::KpackArchive).then_some(unit.binary);
@@ -304,6 +321,40 @@ impl Findings {
     pub fn verdict(&self, column: usize) -> Option<Verdict> {
         self.subjects.iter().map(|subject| subject.judgements[column].verdict).max()
     }
+}
+
+/// Narrows the advice to rebuild, where the containers tell which compiler made the file.
+fn in_own_tools(mut judgement: Judgement, binary: &Binary, platform: &Platform) -> Judgement {
+    let device = platform.real_target.as_ref().unwrap_or(&platform.target);
+    let chip = match device {
+        Target::Gfx(gfx) => gfx.processor.clone(),
+        Target::Sm(sm) => format!("sm_{}", sm.number),
+        _ => return judgement,
+    };
+    let is_all = |format| {
+        !binary.containers.is_empty() && binary.containers.iter().all(|container| container.format == format)
+    };
+    let flags = match Vendor::of(device) {
+        _ if is_all(Format::OffloadBinary) && !binary.host.entries.is_empty() => {
+            format!("clang -fopenmp --offload-arch={chip}")
+        }
+        Vendor::Amd if is_all(Format::Gcc) => {
+            format!("gcc -foffload=amdgcn-amdhsa -foffload-options=amdgcn-amdhsa=-march={chip}")
+        }
+        _ if is_all(Format::Gcc) => "gcc -foffload=nvptx-none".into(),
+        _ => return judgement,
+    };
+    let general = rebuild(platform);
+    judgement
+        .fixes
+        .iter_mut()
+        .filter(|fix| **fix == general)
+        .for_each(|fix| *fix = format!("rebuild for {chip}: {flags}"));
+    // GCC makes nothing but PTX for NVIDIA, so there is no way around compiling it.
+    if is_all(Format::Gcc) && judgement.verdict == Verdict::Jit {
+        judgement.fixes.clear();
+    }
+    judgement
 }
 
 fn rebuild(platform: &Platform) -> String {

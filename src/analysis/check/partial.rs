@@ -10,8 +10,10 @@ use crate::text;
 
 /// The most inflated bytes that are read to name kernels, on each side.
 const BUDGET: u64 = 8 << 20;
-/// Fewer containers than this show no pattern.
-const FEWEST_FOR_A_LAYOUT: usize = 4;
+/// Containers that are each for one generation show a pattern only if they are for this many different ones.
+const FEWEST_GENERATIONS: usize = 3;
+/// With this many containers, the pattern holds even where the device's own code is in shared ones.
+const MANY_CONTAINERS: usize = 32;
 
 /// A major version for NVIDIA; on AMD, every processor stands alone.
 fn generation(target: &Target) -> Option<[u32; 3]> {
@@ -50,10 +52,10 @@ fn kernels(containers: &[&Judged]) -> (Vec<Kernel>, bool) {
 
 pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], platform: &Platform) -> Judgement {
     let total = fitting.len() + failing.len();
-    let is_specialised = |judged: &&Judged| span(judged).is_some_and(|(oldest, newest)| oldest == newest);
-    let is_per_chip = total >= FEWEST_FOR_A_LAYOUT
-        && fitting.iter().any(is_specialised)
-        && failing.iter().any(is_specialised);
+    let specialised = |judged: &&Judged| span(judged).filter(|(oldest, newest)| oldest == newest);
+    let generations: BTreeSet<_> = fitting.iter().chain(failing).filter_map(specialised).collect();
+    let has_own = total >= MANY_CONTAINERS || fitting.iter().any(|judged| specialised(judged).is_some());
+    let is_per_chip = generations.len() >= FEWEST_GENERATIONS && has_own;
     // In such a library, only a container that serves chips on both sides of this one has left it out.
     let has_gap = |judged: &Judged| {
         span(judged)
@@ -83,7 +85,7 @@ pub(super) fn explain(fitting: &[&Judged], failing: &[&Judged], platform: &Platf
         );
     }
     if !at_risk.is_empty() || !is_complete {
-        let names = text::short_list(at_risk.iter().map(|name| text::shortened(name, 60)), 3);
+        let names = text::short_list(at_risk.iter().map(|name| text::abbreviated(name, 48)), 3);
         let risk = if at_risk.is_empty() { String::new() } else { format!(". Kernels at risk: {names}") };
         judgement.reason +=
             &format!(". In {}, {}{risk}", text::count(suspects.len(), "container"), nearest_miss.reason);

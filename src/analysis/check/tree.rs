@@ -38,17 +38,10 @@ pub(super) fn apply(subjects: &mut [Subject], platforms: &[Platform], tensile_ta
     for table in tensile_tables {
         tensile.entry(folder_pattern(table)).or_default().push(table);
     }
-    // An archive of objects that is named by itself is what the question is about.
-    let roots_with_more: HashSet<_> = subjects
-        .iter()
-        .filter(|s| s.form != Form::LinkInput || s.location.member.is_none())
-        .map(|s| s.root)
-        .collect();
-    let mut found: Vec<_> =
-        subjects.iter_mut().filter(|s| !s.is_named && roots_with_more.contains(&s.root)).collect();
+    let mut found: Vec<_> = subjects.iter_mut().filter(|subject| !subject.is_named).collect();
 
     for subject in &mut found {
-        let is_loose = matches!(subject.form, Form::Loose | Form::KpackArchive);
+        let is_loose = subject.form.is_loose();
         let in_tensile =
             Some(folder_pattern(&subject.location)).filter(|folder| is_loose && tensile.contains_key(folder));
         let per_chip = in_tensile.or_else(|| pattern(&CHIP, &subject.location, is_loose));
@@ -63,8 +56,7 @@ pub(super) fn apply(subjects: &mut [Subject], platforms: &[Platform], tensile_ta
         let verdict = |subject: &Subject| subject.judgements[column].verdict;
         let wrong_builds =
             set_aside(sets.iter_mut().flatten().map(|subject| &mut **subject).collect(), column, platform);
-        let is_failing_loose =
-            |subject: &Subject| subject.form != Form::Loaded && verdict(subject) == Verdict::No;
+        let is_failing_loose = |subject: &Subject| subject.form.is_loose() && verdict(subject) == Verdict::No;
         let is_all_there_is = sets
             .iter()
             .flatten()
@@ -108,8 +100,11 @@ fn set_aside(mut subjects: Vec<&mut Subject>, column: usize, platform: &Platform
                 && subject.targets.iter().all(|t| Vendor::of(t) != vendor)
         }
     };
-    let is_own =
-        |subject: &Subject| !is_foreign(subject) && subject.judgements[column].verdict != Verdict::Damaged;
+    let is_own = |subject: &Subject| {
+        !is_foreign(subject)
+            && subject.form != Form::LinkInput
+            && subject.judgements[column].verdict != Verdict::Damaged
+    };
     let right_builds: HashSet<_> =
         subjects.iter().filter(|subject| is_own(subject)).map(|subject| subject.package.clone()).collect();
     for subject in
@@ -118,7 +113,9 @@ fn set_aside(mut subjects: Vec<&mut Subject>, column: usize, platform: &Platform
         if subject.form == Form::LinkInput {
             subject.judgements[column] =
                 Judgement::new(Verdict::Skipped, "it is input for a linker, and is never loaded");
-        } else if is_foreign(subject) && right_builds.contains(&subject.package) {
+        } else if is_foreign(subject)
+            && (right_builds.contains(&subject.package) || subject.form == Form::BareInside)
+        {
             subject.judgements[column] =
                 Judgement::new(Verdict::Skipped, "it is for another vendor's devices");
         } else if is_foreign(subject) && subject.judgements[column].verdict == Verdict::No {
@@ -144,7 +141,7 @@ fn per_chip(
     let targets: BTreeSet<_> = members.iter().flat_map(|member| member.targets.clone()).collect();
     let targets = text::short_list(targets, 8);
     for member in &mut members {
-        let is_optional = member.form != Form::Loaded && tensile.is_none() && !is_essential;
+        let is_optional = member.form.is_loose() && tensile.is_none() && !is_essential;
         let judgement = &mut member.judgements[column];
         if judgement.verdict > best {
             *judgement = Judgement::new(Verdict::Skipped, "another file of its set serves this device");

@@ -19,6 +19,8 @@ pub(super) struct Document<'a> {
     nodes: Vec<Node<'a>>,
     files_without_device_code: usize,
     forbidden: Vec<String>,
+    unopened: Vec<String>,
+    warnings: Vec<String>,
     /// The differences from `--expect`.
     expect: Option<&'a [Difference]>,
 }
@@ -94,6 +96,8 @@ pub(super) fn document(report: &Report) -> Document<'_> {
             .collect(),
         files_without_device_code: findings.without_code,
         forbidden: findings.forbidden.iter().map(ToString::to_string).collect(),
+        unopened: findings.unopened.iter().map(|(location, _)| location.to_string()).collect(),
+        warnings: report.warnings(),
         expect: differences.as_deref(),
     }
 }

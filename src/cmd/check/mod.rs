@@ -86,6 +86,20 @@ struct Report {
 }
 
 impl Report {
+    /// One `--cuda` often goes with a list of old and new chips, so a pair that cannot exist is no verdict.
+    fn warnings(&self) -> Vec<String> {
+        let impossible = |platform: &Platform| {
+            let (driver, since) = platform.driver.zip(drivers::cuda_for_target(&platform.target))?;
+            (driver < since).then(|| {
+                format!(
+                    "{} came with CUDA {since}, so no driver for CUDA {driver} runs that chip",
+                    platform.target
+                )
+            })
+        };
+        self.platforms.iter().filter_map(impossible).collect()
+    }
+
     /// The worst verdict on any GPU of these machines.
     fn verdict_on(&self, kind: &Kind) -> Option<Verdict> {
         let columns =
@@ -95,7 +109,7 @@ impl Report {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> Outcome {
-    let (platforms, kinds) = devices(args, out)?;
+    let (platforms, kinds) = devices(args)?;
     let mut walk = args.read.walk(&args.paths);
     let mut globs = GlobSetBuilder::new();
     args.exclude.iter().for_each(|glob| _ = globs.add(glob.clone()));
@@ -118,6 +132,10 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
         view::show(&report, args.all, out)
     }
 
+    report.warnings().iter().for_each(|warning| out.warn(warning));
+    for (location, error) in &report.findings.unopened {
+        out.error(format_args!("cannot open {location}: {error}"));
+    }
     for location in report.findings.forbidden.iter().take(10) {
         out.warn(format_args!("no permission to read {location}"));
     }
@@ -138,7 +156,9 @@ fn exit(args: &Args, Report { findings, differences, .. }: &Report) -> Exit {
         }
         _ => Exit::Success,
     };
-    let is_unreadable = !findings.damage.is_empty() || (args.strict && !findings.forbidden.is_empty());
+    let is_unreadable = !findings.damage.is_empty()
+        || !findings.unopened.is_empty()
+        || (args.strict && !findings.forbidden.is_empty());
     let is_no = findings.subjects.is_empty()
         || differences.as_ref().is_some_and(|differences| !differences.is_empty());
     let overall = if is_unreadable {
@@ -157,7 +177,7 @@ fn exit(args: &Args, Report { findings, differences, .. }: &Report) -> Exit {
 }
 
 /// The different devices to judge for, and the machines that they are in.
-fn devices(args: &Args, out: &mut Output) -> Outcome<(Vec<Platform>, Vec<Kind>)> {
+fn devices(args: &Args) -> Outcome<(Vec<Platform>, Vec<Kind>)> {
     let drivers = Drivers { cuda: args.cuda, rocm: args.rocm };
     let mut kinds = nodes::read(&args.devices, drivers).map_err(|cause| Failure::usage(printable(&cause)))?;
     let example = "name one instead: omptgt check PATH --target sm_90 --cuda 12.4 (or --target gfx90a, or \"RTX 4090\")";
@@ -186,18 +206,6 @@ fn devices(args: &Args, out: &mut Output) -> Outcome<(Vec<Platform>, Vec<Kind>)>
         typed.chain(in_machines).filter(|platform| seen.insert(platform.clone())).collect();
     if platforms.is_empty() && !args.devices.is_empty() {
         return Err(Failure::usage("no machine in the snapshots has a GPU").help(example));
-    }
-    for platform in &platforms {
-        if let Some((driver, since)) = platform
-            .driver
-            .zip(drivers::cuda_for_target(&platform.target))
-            .filter(|(driver, since)| driver < since)
-        {
-            out.warn(format_args!(
-                "{} came with CUDA {since}, so no driver for CUDA {driver} runs that chip",
-                platform.target
-            ));
-        }
     }
     Ok((platforms, kinds))
 }

@@ -22,10 +22,23 @@ struct Row<'a> {
     verdicts: Vec<Verdict>,
 }
 
+impl Row<'_> {
+    /// Those that some device has a use for, or else all.
+    fn files(&self) -> usize {
+        let is_used = |subject: &&&Subject| {
+            subject.judgements.iter().any(|judgement| judgement.verdict != Verdict::Skipped)
+        };
+        Some(self.subjects.iter().filter(is_used).count())
+            .filter(|&used| used > 0)
+            .unwrap_or(self.subjects.len())
+    }
+}
+
 pub(super) fn show(report: &Report, all: bool, out: &mut Output) {
     show_machines(report, out);
     let findings = &report.findings;
     match &findings.subjects[..] {
+        [] if !findings.unopened.is_empty() && findings.without_code == 0 => {}
         [] => say!(out, "no device code in {}", text::count(findings.without_code, "file")),
         _ if report.platforms.is_empty() => {}
         [only] => {
@@ -96,18 +109,18 @@ fn explain(heading: &str, judgement: &Judgement, platform: &Platform, out: &mut 
     out.paragraph("  ", &judgement.reason);
     if let Some(image) = &judgement.image {
         let oldest = judgement.oldest_driver.map(|version| match Vendor::of(&platform.target) {
-            Vendor::Amd => format!("; needs ROCm {version} or later"),
+            Vendor::Amd => format!("; its format needs ROCm {version} or later"),
             _ => format!("; needs {} or later", drivers::describe_cuda(version)),
         });
         out.paragraph(
-            "  uses: ",
+            if judgement.verdict == Verdict::Uncertain { "  tries: " } else { "  uses: " },
             &format!("image {} ({} {}){}", image.index, image.target, image.kind, oldest.unwrap_or_default()),
         );
     }
     judgement.fixes.iter().for_each(|fix| out.paragraph("  fix: ", fix));
 }
 
-fn rows(subjects: &[Subject], devices: usize) -> Vec<Row<'_>> {
+fn rows(subjects: &[Subject], devices: usize, all: bool) -> Vec<Row<'_>> {
     let sets = grouped(subjects, |subject| subject.set.as_ref().ok_or(&subject.location));
     let row = |subjects: Vec<_>| {
         let first: &Subject = subjects[0];
@@ -118,7 +131,7 @@ fn rows(subjects: &[Subject], devices: usize) -> Vec<Row<'_>> {
     let sets = sets
         .into_iter()
         .map(row)
-        .filter(|row| row.verdicts.iter().any(|&verdict| verdict != Verdict::Skipped));
+        .filter(|row| all || row.verdicts.iter().any(|&verdict| verdict != Verdict::Skipped));
     let mut rows: Vec<_> = sets.collect();
     rows.sort_by_key(|row| Reverse(row.verdicts.iter().copied().max()));
     rows
@@ -143,6 +156,8 @@ fn folded(rows: Vec<Row>) -> Vec<Row> {
 /// The folder or package that all names start with.
 fn common_start<'a>(rows: &'a [Row]) -> &'a str {
     let Some(first) = rows.first().map(|row| row.name.as_str()) else { return "" };
+    let first = first.split('*').next().unwrap_or_default();
+    let first = first.trim_end_matches('/');
     let ends = first
         .match_indices('/')
         .map(|(at, _)| at + 1)
@@ -155,7 +170,7 @@ fn common_start<'a>(rows: &'a [Row]) -> &'a str {
 
 fn show_many(report: &Report, all: bool, out: &mut Output) {
     let Report { platforms, findings, .. } = report;
-    let mut rows = rows(&findings.subjects, platforms.len());
+    let mut rows = rows(&findings.subjects, platforms.len(), all);
     if !all && rows.len() > MOST_ROWS {
         rows = folded(rows);
     }
@@ -173,10 +188,7 @@ fn show_many(report: &Report, all: bool, out: &mut Output) {
     let mut table = Table::new(headings.chain([">FILES".into(), "NAME".into()]));
     for row in rows.iter().take(most_rows) {
         table.row(
-            row.verdicts
-                .iter()
-                .map(Verdict::to_string)
-                .chain(cells![row.subjects.len(), row.name[start.len()..]]),
+            row.verdicts.iter().map(Verdict::to_string).chain(cells![row.files(), row.name[start.len()..]]),
         );
     }
     if !rows.is_empty() {
@@ -189,8 +201,11 @@ fn show_many(report: &Report, all: bool, out: &mut Output) {
 
     let mut doubts = Vec::new();
     for row in &rows {
-        for (column, &verdict) in
-            row.verdicts.iter().enumerate().filter(|(_, verdict)| **verdict > Verdict::Native)
+        for (column, &verdict) in row
+            .verdicts
+            .iter()
+            .enumerate()
+            .filter(|(_, verdict)| **verdict > Verdict::Native || (all && **verdict == Verdict::Skipped))
         {
             let judgement = row
                 .subjects

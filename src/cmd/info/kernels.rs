@@ -63,7 +63,11 @@ pub fn list(files: &[&FileRecord], args: &Args, most: usize, out: &mut Output) {
         let name = printable(name);
         match width {
             Some(width) => {
-                say!(out, "{figures}{}", text::shortened(&name, width.saturating_sub(figures.len()).max(24)))
+                say!(
+                    out,
+                    "{figures}{}",
+                    text::abbreviated(&name, width.saturating_sub(figures.len()).max(24))
+                )
             }
             None => say!(out, "{figures}{name}"),
         }
@@ -126,7 +130,12 @@ pub fn side_by_side(files: &[&FileRecord], args: &Args, out: &mut Output) {
         say!(out);
         show_declaration(&group, out);
         let column = group.iter().map(|(image, _)| image.target.to_string().len()).fold(12, usize::max) + 2;
-        for columns in group.chunks((out.width.unwrap_or(160).saturating_sub(20) / column).max(1)) {
+        for (number, columns) in
+            group.chunks((out.width.unwrap_or(160).saturating_sub(20) / column).max(1)).enumerate()
+        {
+            if number > 0 {
+                say!(out);
+            }
             show_figures(columns, out);
         }
     }

@@ -63,7 +63,7 @@ pub fn show(sizes: &Sizes, top: Option<usize>, out: &mut Output) {
     let (largest, others) = sizes.kernels.split_at(top.min(sizes.kernels.len()));
     let room = out.width.unwrap_or(160) - 30;
     let mut kernel_row = |copies: String, size: u64, name: &str| {
-        table.row(cells![copies, bytes(size), percent(size, inflated), text::shortened(name, room)])
+        table.row(cells![copies, bytes(size), percent(size, inflated), text::abbreviated(name, room)])
     };
     largest.iter().for_each(|kernel| kernel_row(kernel.copies.to_string(), kernel.size, &kernel.name));
     if !others.is_empty() {

@@ -41,20 +41,43 @@ fn visible_params(kernel: &Kernel) -> Option<Vec<Param>> {
         return Some(params);
     }
     // After its hidden first parameter, a region takes everything in 64 bits, whatever the type in the source.
-    Some(params.into_iter().skip(1).map(|param| Param { ty: None, ..param }).collect())
+    Some(
+        params
+            .into_iter()
+            .skip(1)
+            .map(|param| Param { ty: param.ty.filter(|&ty| ty == ParamType::Pointer), ..param })
+            .collect(),
+    )
 }
 
-pub fn bind(args: &Args, kernel: &Kernel) -> Outcome<Vec<Argument>> {
+pub fn bind(args: &Args, kernel: &Kernel, is_on_host: bool) -> Outcome<Vec<Argument>> {
     let words = &args.arguments;
     let params = visible_params(kernel);
     let name = printable(&kernel.demangled);
+    let by_value =
+        params.iter().flatten().find(|param| param.ty == Some(ParamType::Aggregate) || param.size > 8);
+    if let Some(param) = by_value.filter(|_| is_on_host) {
+        let message = format!(
+            "{name} has the parameter `{}`, and a host kernel takes and returns only numbers and pointers",
+            printable(&signature(std::slice::from_ref(param)))
+        );
+        return Err(Failure::usage(message));
+    }
     let specs = words.iter().enumerate().map(|(index, word)| {
         spec::parse(spec::split_name(word).1)
             .map_err(|cause| Failure::usage(format!("argument {index}: {cause}")).at(words, index))
     });
     let specs = specs.collect::<Outcome<Vec<_>>>()?;
     let with_correction = |failure: Failure| match &params {
-        Some(params) => failure.help(format!("edit and run: {}", corrected(args, kernel, params, &specs))),
+        Some(params) => {
+            let is_guess = params.iter().any(|param| param.ty.is_none());
+            let lead = if is_guess {
+                "the image lacks some types, so check each against the source, and run"
+            } else {
+                "edit and run"
+            };
+            failure.help(format!("{lead}: {}", corrected(args, kernel, params, &specs)))
+        }
         None => failure,
     };
     if let Some(params) = params.as_ref().filter(|params| params.len() != words.len()) {
@@ -92,6 +115,11 @@ fn scalar(spec: &Spec, param: Option<&Param>, kernel: &Kernel) -> Result<Option<
     let (mut bytes, mut ty, shown) = match spec {
         Spec::Scalar(element, value) => number(*element, *value),
         Spec::Number(text) => {
+            if kernel.is_openmp_region() {
+                return Err(format!(
+                    "write a region's scalar with the type that the source gives it, such as i32:{text} or f32:{text}"
+                ));
+            }
             let (element, value) = typed_by(param, text)?;
             number(element, value)
         }
@@ -99,7 +127,11 @@ fn scalar(spec: &Spec, param: Option<&Param>, kernel: &Kernel) -> Result<Option<
         Spec::Bytes(bytes) => (bytes.clone(), None, text::count(bytes.len(), "byte")),
         Spec::Buffer { .. } | Spec::Npy { .. } => (vec![0; 8], Some(ParamType::Pointer), "a buffer".into()),
     };
-    if kernel.is_openmp_region() && bytes.len() <= 8 {
+    if kernel.is_openmp_region()
+        && bytes.len() <= 8
+        && ty != Some(ParamType::Pointer)
+        && param.is_none_or(|param| param.ty.is_none())
+    {
         bytes.resize(8, 0);
         ty = Some(ParamType::Integer);
     }
@@ -130,7 +162,7 @@ fn typed_by(param: Option<&Param>, text: &str) -> Result<(Element, Value), Strin
         (Some(ParamType::Pointer), _) => {
             Err("the parameter is a pointer, which takes a buffer such as 64xf32, or null".into())
         }
-        (Some(_), _) => Err("the parameter is a struct, which takes bytes:HEX".into()),
+        (Some(_), _) => Err("the parameter is not a plain number, so it takes bytes:HEX".into()),
         (None, _) => {
             let bits = param.map(|param| param.size * 8).filter(|bits| matches!(bits, 16 | 64)).unwrap_or(32);
             Err(format!(
@@ -169,8 +201,10 @@ fn corrected(args: &Args, kernel: &Kernel, params: &[Param], specs: &[Spec]) -> 
         let is_fraction = number.as_ref().is_some_and(|text| Element::Signed(8).parse(text).is_err());
         let size = if kernel.is_openmp_region() { 4 } else { u64::from(param.size) };
         let guess = Element::named(&format!("{}{}", if is_fraction { 'f' } else { 'i' }, size * 8));
-        let may_be_pointer =
-            param.size == 8 && matches!(param.ty, None | Some(ParamType::Integer)) && number.is_none();
+        let may_be_pointer = param.size == 8
+            && matches!(param.ty, None | Some(ParamType::Integer))
+            && number.is_none()
+            && param.name.is_none();
         let body = match Element::of_param(param).or(guess.filter(|_| param.ty.is_none())) {
             _ if param.ty == Some(ParamType::Pointer) || may_be_pointer => "1024xf32".into(),
             Some(element) => format!(
@@ -179,7 +213,9 @@ fn corrected(args: &Args, kernel: &Kernel, params: &[Param], specs: &[Spec]) -> 
             ),
             None => format!("bytes:{}", "00".repeat(param.size.min(1 << 15) as usize)),
         };
-        let name = given.and_then(|(word, _)| spec::split_name(word).0).or(param.name.as_deref());
+        let is_free = |name: &&str| args.arguments.iter().all(|word| spec::split_name(word).0 != Some(name));
+        let name =
+            given.and_then(|(word, _)| spec::split_name(word).0).or(param.name.as_deref().filter(is_free));
         name.filter(|name| spec::split_name(&format!("{name}=")).0.is_some())
             .map_or(body.clone(), |name| format!("{name}={body}"))
     };

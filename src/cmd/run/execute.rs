@@ -11,7 +11,7 @@ use crate::bench::Timing;
 use crate::cmd::failure::{Exit, Failure, Outcome};
 use crate::cmd::output::{self, duration};
 use crate::omp::launch_plan;
-use crate::runtime::{self, Arg, Buffer, Device, Dims, ErrorKind, Kernel, Stream};
+use crate::runtime::{Arg, Buffer, Device, Dims, ErrorKind, Kernel, Stream};
 use crate::text::printable;
 
 pub struct Results {
@@ -38,7 +38,6 @@ pub fn execute(
     dims: Dims,
     arguments: &[Argument],
 ) -> Outcome<Results> {
-    runtime::catch_host_faults();
     let start = Instant::now();
     // SAFETY: running this file's code is what the user asked for.
     let kernel = unsafe { device.load([&selection.image])? }.kernel(&selection.kernel.name)?;

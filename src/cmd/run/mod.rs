@@ -6,6 +6,7 @@ mod bind;
 mod element;
 mod execute;
 mod expect;
+mod guard;
 mod report;
 mod select;
 mod spec;
@@ -30,7 +31,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let runtime = Runtime::new(Options { pool_limit: 0, trace: trace.clone(), ..Options::from_env()? });
     let selection = select::select(args, &runtime)?;
     let dims = dims(args, &selection);
-    let arguments = bind::bind(args, &selection.kernel)?;
+    let arguments = bind::bind(args, &selection.kernel, selection.image.kind() == Kind::Host)?;
     if let Some(device) = &selection.device {
         check_shape(args, device, &selection.kernel, &dims)?;
     }
@@ -62,8 +63,11 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
         .filter(|_| !args.dry_run)
         .map(|device| runtime.open(&device.id))
         .transpose()?;
-    let results =
-        device.map(|device| execute::execute(args, &device, &selection, dims, &arguments)).transpose();
+    let execute = |device| {
+        let _guard = guard::Guard::new(out.wants_json());
+        execute::execute(args, &device, &selection, dims, &arguments)
+    };
+    let results = device.map(execute).transpose();
     if let Some((path, trace)) = args.trace.as_ref().zip(trace).filter(|_| !args.dry_run) {
         output::write_file(path, true, |file| trace.write(file))?;
     }

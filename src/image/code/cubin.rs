@@ -45,7 +45,8 @@ pub(super) fn identify_header(header: Header) -> Identity {
     } else {
         (flags & 0xff, flags & 0x800 != 0)
     };
-    let sm = Sm::new(number, if is_exact { Variant::Exact } else { Variant::Plain });
+    // Older chips used the same bit for something else.
+    let sm = Sm::new(number, if is_exact && number >= 90 { Variant::Exact } else { Variant::Plain });
     let mut identity = Identity::new(Kind::Cubin, Target::Sm(sm));
     identity.format = Some(Version::new(abi, 0));
     identity.relocatable = header.is_relocatable();

@@ -118,7 +118,13 @@ fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>
             continue;
         }
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
-        let name = names.into_iter().find_map(|name| unit.attr_string(entry.attr_value(name)?).ok());
+        // A function of a class or namespace keeps its name and return type in its declaration.
+        let declaration = match entry.attr_value(gimli::DW_AT_specification) {
+            Some(AttributeValue::UnitRef(offset)) => unit.entry(offset).ok(),
+            _ => None,
+        };
+        let attribute = |name| entry.attr_value(name).or_else(|| declaration.as_ref()?.attr_value(name));
+        let name = names.into_iter().find_map(|name| unit.attr_string(attribute(name)?).ok());
         let Some(kernel) = name.and_then(|name| kernels.get_mut(name.slice())) else { continue };
         // The line table points at the first statement, and this at the name.
         let line = entry.attr_value(gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
@@ -129,7 +135,17 @@ fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>
         }
         let Some(declared) = declared_params(unit, entry.offset())? else { continue };
         match &mut kernel.params {
-            None => kernel.params = Some(declared),
+            None => {
+                // The caller supplies the memory for a struct that is returned, so that counts as a parameter.
+                let returned = resolve_type(unit, attribute(gimli::DW_AT_type))
+                    .filter(|&(ty, _)| ty == ParamType::Aggregate);
+                let returned = returned.map(|(ty, size)| Param {
+                    name: Some("result".into()),
+                    ty: Some(ty),
+                    ..Param::after(&declared, size, 8)
+                });
+                kernel.params = Some(declared.into_iter().chain(returned).collect());
+            }
             // A compiler may split or wrap parameters, and then the two lists no longer pair up.
             Some(params) if params.iter().map(|p| p.size).eq(declared.iter().map(|p| p.size)) => {
                 for (param, declared) in params.iter_mut().zip(declared) {

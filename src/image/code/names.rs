@@ -93,8 +93,10 @@ fn parameter_list(demangled: &str) -> Option<Vec<&str>> {
 
 /// The parameters of a host function without debug data, if its symbol names only types that we know.
 fn host_params(symbol: &str, demangled: &str) -> Option<Vec<Param>> {
+    // A nested name does not tell a namespace from a class, whose methods take `this` first.
+    let may_be_method = symbol.starts_with("_ZN");
     let mut params = Vec::new();
-    for name in parameter_list(demangled).filter(|_| symbol.starts_with("_Z"))? {
+    for name in parameter_list(demangled).filter(|_| symbol.starts_with("_Z") && !may_be_method)? {
         let (ty, size) = builtin(name)?;
         params.push(Param { ty: Some(ty), ..Param::after(&params, size, size) });
     }

@@ -56,6 +56,10 @@ pub(super) fn watch(kernel: impl FnOnce()) {
     KERNELS_RUNNING.fetch_sub(1, SeqCst);
 }
 
+pub(crate) fn has_faulted() -> bool {
+    SIGNAL.load(SeqCst) != 0
+}
+
 pub(super) fn check() -> Result<()> {
     let caught = SIGNAL.load(SeqCst);
     let Some((_, meaning)) = SIGNALS.iter().find(|&&(signal, _)| signal == caught) else { return Ok(()) };

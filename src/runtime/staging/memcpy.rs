@@ -5,9 +5,9 @@
 ///
 /// # Safety
 /// As for [`std::ptr::copy_nonoverlapping`].
-pub(super) unsafe fn past_cache(to: *mut u8, from: *const u8, len: usize, nt: bool) {
+pub(super) unsafe fn past_cache(to: *mut u8, from: *const u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if nt && is_x86_feature_detected!("avx2") {
+    if is_x86_feature_detected!("avx2") {
         // SAFETY: the CPU has AVX2, and the caller vouches for the ranges.
         return unsafe { with_avx2(to, from, len) };
     }
@@ -56,7 +56,7 @@ mod tests {
             let (mut copy, mut expected) = (vec![0; source.len()], vec![0; source.len()]);
             expected[to..to + len].copy_from_slice(&source[from..from + len]);
             // SAFETY: both ranges lie within their vectors.
-            unsafe { super::past_cache(copy.as_mut_ptr().add(to), source.as_ptr().add(from), len, true) };
+            unsafe { super::past_cache(copy.as_mut_ptr().add(to), source.as_ptr().add(from), len) };
             assert!(copy == expected, "{to} {from} {len}");
         }
     }

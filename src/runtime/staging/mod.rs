@@ -23,10 +23,6 @@ const MOST_THREADS: usize = 12;
 const LARGEST_CHUNK: usize = 4 << 20;
 const SMALLEST_CHUNK: usize = 512 << 10;
 
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Direction {
     ToDevice,
@@ -54,7 +50,6 @@ struct Job {
     len: usize,
     chunk: usize,
     next: AtomicUsize,
-    nt: bool,
 }
 
 impl Job {
@@ -100,10 +95,9 @@ impl Staging {
         host: Address,
         len: usize,
     ) -> Result<()> {
-        let chunk =
-            (len / (2 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, knob("K_CHUNK", 4096) << 10);
-        let nt = knob("K_NT", 1) == 1;
-        let job = Arc::new(Job { direction, device, host, len, chunk, next: AtomicUsize::new(0), nt });
+        let chunk = (len / (2 * self.threads)).next_power_of_two().clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+
+        let job = Arc::new(Job { direction, device, host, len, chunk, next: AtomicUsize::new(0) });
         let (report, results) = mpsc::channel();
         let wanted = self.threads.min(len.div_ceil(chunk));
         {
@@ -170,12 +164,7 @@ impl Slot {
         // SAFETY: the chunk lies within the job's ranges and fits the block, which is idle.
         unsafe {
             if job.direction == Direction::ToDevice {
-                memcpy::past_cache(
-                    self.block.address as *mut u8,
-                    (job.host + offset) as *const u8,
-                    len,
-                    job.nt,
-                );
+                memcpy::past_cache(self.block.address as *mut u8, (job.host + offset) as *const u8, len);
             }
             self.stream.copy(to, from, len)?;
         }
@@ -191,12 +180,7 @@ impl Slot {
         if job.direction == Direction::ToHost {
             // SAFETY: the chunk lies within the job's host range, and the device has filled the block.
             unsafe {
-                memcpy::past_cache(
-                    (job.host + offset) as *mut u8,
-                    self.block.address as *const u8,
-                    len,
-                    job.nt,
-                )
+                memcpy::past_cache((job.host + offset) as *mut u8, self.block.address as *const u8, len)
             };
         }
         Ok(())
