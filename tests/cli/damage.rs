@@ -33,9 +33,10 @@ fn a_file_cut_anywhere_past_its_header_is_damaged() {
         let whole = read_all(bytes.clone()).unwrap();
         for cut in (600..bytes.len()).step_by(bytes.len() / 41) {
             let found = read_all(bytes[..cut].to_vec());
-            // COFF has no magic number, and PE ends in padding.
+            // COFF has no magic number, and PE and Mach-O end in padding.
             let is_harmless = |found: &Vec<u64>| {
-                (name.ends_with(".obj") && found.is_empty()) || (name.ends_with(".dll") && *found == whole)
+                (name.ends_with(".obj") && found.is_empty())
+                    || ((name.ends_with(".dll") || name.contains("macho")) && *found == whole)
             };
             assert!(
                 found.as_ref().is_none_or(is_harmless),

@@ -54,6 +54,7 @@ fn every_format_gives_its_targets_kinds_and_containers() {
             "code-object code-object cubin ptx cubin",
             "0 0 1 1 1",
         ),
+        ("saxpy-macho.o", "sm_90 compute_75 sm_80", "cubin ptx cubin", "0 0 0"),
         ("openmp19.o", "gfx90a sm_90", "bitcode cubin", "0 0"),
         ("openmp22", "x86_64", "host", "0"),
         ("openacc-gcc", "compute_30", "ptx", "0"),

@@ -10,7 +10,7 @@ use crate::analysis::nodes::{Gpu, Kind};
 use crate::cmd::output::{Output, or_dash, say};
 use crate::cmd::table::{Table, cells};
 use crate::compat::{Platform, Vendor, Verdict, drivers};
-use crate::text::{self, printable};
+use crate::text;
 
 const MOST_ROWS: usize = 10;
 const MOST_REASONS: usize = 3;
@@ -177,7 +177,7 @@ fn show_many(report: &Report, all: bool, out: &mut Output) {
     let (most_rows, most_reasons) = if all { (usize::MAX, usize::MAX) } else { (MOST_ROWS, MOST_REASONS) };
     let start = common_start(&rows);
     if !start.is_empty() {
-        say!(out, "in {}", printable(start.trim_end_matches(" > ")));
+        out.paragraph("in ", start.trim_end_matches(" > "));
     }
     // Drivers tell columns apart only where the targets do not.
     let is_unique =

@@ -66,7 +66,7 @@ pub fn list(files: &[&FileRecord], args: &Args, most: usize, out: &mut Output) {
                 say!(
                     out,
                     "{figures}{}",
-                    text::abbreviated(&name, width.saturating_sub(figures.len()).max(24))
+                    text::abbreviated(&name, width.saturating_sub(figures.len()).max(16))
                 )
             }
             None => say!(out, "{figures}{name}"),

@@ -80,8 +80,9 @@ pub(in crate::image) fn embedded_module(blob: &Blob, offset: u64) -> Result<Blob
         None => return Err(none()),
     };
     // A header alone is a template in a compiler, not a module.
-    let declares =
-        [&b".entry"[..], b".func", b".global"].iter().any(|word| memmem::find(text, word).is_some());
+    let declares = [&b".entry"[..], b".func", b".global", b".shared", b".const"]
+        .iter()
+        .any(|word| memmem::find(text, word).is_some());
     declares.then(|| blob.clamped(start, offset - start + len as u64)).ok_or_else(none)
 }
 

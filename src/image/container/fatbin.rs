@@ -173,6 +173,7 @@ fn add(scanner: &mut Scanner, entry: &Entry, payload: Payload) -> Result<()> {
     let mut image = Image::new(entry.identity(), payload);
     image.in_fatbin = true;
     image.scrambled = entry.has(FLAG_SCRAMBLED);
+    // The ELF type does not tell: the driver loads the unlinked cubins that cuBLASLt has in `.nv_fatbin`.
     image.identity.relocatable =
         scanner.place.section.as_deref().is_some_and(|name| name.starts_with(RELOCATABLE_SECTION));
     match (image.kind(), &image.payload) {
@@ -184,9 +185,8 @@ fn add(scanner: &mut Scanner, entry: &Entry, payload: Payload) -> Result<()> {
                 }
                 _ => Vec::new(),
             };
-            let header = elf::Header::of(&head);
-            image.identity.relocatable |= header.is_some_and(|header| header.is_relocatable());
-            image.identity.toolkit = code::cubin::toolkit_by_header(&image.identity, header);
+
+            image.identity.toolkit = code::cubin::toolkit_by_header(&image.identity, elf::Header::of(&head));
         }
         // The NULs that end PTX are not part of it: one in a compressed entry, and padding in a plain one.
         (Kind::Ptx, Payload::Own(packed)) if packed.compression == Compression::None => {

@@ -7,7 +7,7 @@
 //! | pinned memory | portable, mapped host memory |
 //! | module | a module, from a cubin or PTX that we take out of its container |
 //!
-//! Tested on an H100 with driver 580. Copies between two GPUs have not run on hardware.
+//! Tested on an H100 and an H200 with driver 580. Copies between two GPUs have not run on hardware.
 
 mod api;
 mod device;
