@@ -19,7 +19,9 @@ use super::{Target, code};
 /// Small enough to stay in the cache between being read and being searched.
 const CHUNK: u64 = 256 << 10;
 /// What one thread searches before the hits are followed up.
-const LARGEST_SHARE: u64 = 4 << 20;
+const LARGEST_SHARE: u64 = 32 << 20;
+/// Less than this is searched before another thread has started.
+const SMALLEST_PARALLEL_SHARE: u64 = 4 << 20;
 const SMALLEST_SHARE: u64 = 4 << 10;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
 const PTX_START: &[u8] = b".version";
@@ -69,7 +71,8 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
     let mut claimed = 0;
     let mut share = SMALLEST_SHARE;
     while searched < blob.len() {
-        let threads = if share < LARGEST_SHARE { 1 } else { scanner.options.threads.max(1) as u64 };
+        let threads = if share < SMALLEST_PARALLEL_SHARE { 1 } else { scanner.options.threads.max(1) as u64 };
+        share = share.min((blob.len() - searched).div_ceil(threads));
         let shares = (0..threads).map(|thread| searched + thread * share);
         let shares: Vec<u64> = shares.take_while(|&start| start < blob.len()).collect();
         let search = |start: u64| search(blob, start..blob.len().min(start + share), context, deep);

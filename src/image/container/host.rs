@@ -33,6 +33,9 @@ const CONTAINER_SECTIONS: [&str; 10] = [
 /// Machine code is most of what is left of a large library and holds no images, so only `deep` searches more.
 const MOST_CODE_SEARCHED: u64 = 32 << 20;
 
+/// The linker's and the unwinder's own tables, by the start of their names.
+const TABLES: [&str; 3] = [".rela.", ".eh_frame", ".debug_"];
+
 /// What the host side of a file says about its device code.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct HostFacts {
@@ -157,13 +160,15 @@ fn read_sections(scanner: &mut Scanner, blob: &Blob, mut sections: Vec<Section>)
         search(scanner, None, &part(covered..section.range.start));
         let data = part(covered.max(section.range.start)..section.range.end);
         covered = covered.max(section.range.end);
-        let is_skipped_code = section.is_code && data.len() > MOST_CODE_SEARCHED && !scanner.options.deep;
+        let is_table = TABLES.iter().any(|start| section.name.starts_with(start));
+        let is_skipped =
+            (is_table || (section.is_code && data.len() > MOST_CODE_SEARCHED)) && !scanner.options.deep;
         if CONTAINER_SECTIONS.contains(&&*section.name) {
             // Splitting a PE file into kpack archives leaves a stub of leftover bytes.
             if !(reference.is_some() && section.name.contains("hip_fat")) {
                 scanner.in_section(Some(&section.name), |scanner| super::read_run(scanner, &data));
             }
-        } else if bundle_id(section).is_none() && !is_skipped_code {
+        } else if bundle_id(section).is_none() && !is_skipped {
             search(scanner, Some(&section.name), &data);
         }
     }
