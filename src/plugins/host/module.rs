@@ -82,15 +82,26 @@ impl RawModule for Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: neither field is used again, and `RTLD_NOLOAD` runs no code.
-        unsafe {
+        // SAFETY: neither field is used again.
+        let memory = unsafe {
             ManuallyDrop::drop(&mut self.library);
-            // A library can refuse to be unloaded. The next image with this path would then get its code.
-            if Library::open(Some(path_of(&self.memory)), RTLD_NOW | libc::RTLD_NOLOAD).is_err() {
-                ManuallyDrop::drop(&mut self.memory);
-            }
-        }
+            ManuallyDrop::take(&mut self.memory)
+        };
+        close_when_unloaded(memory);
     }
+}
+
+/// A library can refuse to be unloaded, and one that is closed from within a `dlclose` goes only afterwards.
+/// The next image with its path would get its code, so its descriptor waits for a later call.
+fn close_when_unloaded(memory: File) {
+    static LINGERING: Mutex<Vec<File>> = Mutex::new(Vec::new());
+    let mut files = std::mem::take(&mut *LINGERING.lock());
+    files.push(memory);
+    files.retain(|memory| {
+        // SAFETY: `RTLD_NOLOAD` runs no code.
+        unsafe { Library::open(Some(path_of(memory)), RTLD_NOW | libc::RTLD_NOLOAD) }.is_ok()
+    });
+    LINGERING.lock().extend(files);
 }
 
 pub(super) struct Kernel {
