@@ -67,6 +67,36 @@ pub(crate) trait RawDevice: Any + Send + Sync {
     fn connect(&self, _peer: &dyn RawDevice) -> Result<()> {
         Ok(())
     }
+
+    /// A stream that does its work on the calling thread, where the device is the CPU.
+    fn inline_stream(&self) -> Option<Box<dyn RawStream>> {
+        None
+    }
+
+    /// Memory that migrates between host and device, where there is such. It is freed as device memory is.
+    fn alloc_managed(&self, _len: usize) -> Option<Result<Address>> {
+        None
+    }
+
+    /// Ticks in a second of the steady clock that kernels read, if the driver says.
+    fn clock_rate(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether kernels can use any address of the process.
+    fn reaches_pageable_memory(&self) -> bool {
+        false
+    }
+
+    /// Sets the bytes of stack for each thread and of heap for `malloc`, where the driver manages those.
+    fn reserve(&self, _stack: Option<usize>, _heap: Option<usize>) -> Result<()> {
+        Ok(())
+    }
+
+    /// The vendor's own handles of the device and of its context.
+    fn native(&self) -> [Option<usize>; 2] {
+        [None; 2]
+    }
 }
 
 pub(crate) trait RawModule: Send + Sync {
@@ -133,6 +163,11 @@ pub(crate) trait RawStream: Send {
 
     /// Whether all work completed by `deadline`; with none, it waits for as long as that takes.
     fn sync(&mut self, deadline: Option<Instant>) -> Result<bool>;
+
+    /// The vendor's own handle, if `sync` also waits for work that others queue through it.
+    fn native(&self) -> Option<usize> {
+        None
+    }
 }
 
 pub(crate) trait RawEvent: Any + Send + Sync {

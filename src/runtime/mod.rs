@@ -16,6 +16,7 @@ mod memory;
 mod module;
 mod options;
 mod pool;
+mod raw;
 mod registry;
 mod staging;
 mod stream;

@@ -138,6 +138,12 @@ impl Runtime {
         })
     }
 
+    /// The devices of one vendor, for which only that vendor's plugin starts.
+    pub(crate) fn devices_of(&self, vendor: Vendor) -> &[DeviceInfo] {
+        let index = PLUGINS.iter().position(|(_, served, _)| *served == vendor);
+        index.and_then(|index| self.start(index).ok()).map_or(&[], |started| &started.devices)
+    }
+
     pub(crate) fn find_for(&self, images: &[Image]) -> Result<&DeviceInfo> {
         let mut reasons = String::new();
         for (index, (name, vendor, _)) in PLUGINS.iter().enumerate() {

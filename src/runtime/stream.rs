@@ -51,7 +51,7 @@ impl Stream {
         &self.device
     }
 
-    fn raw(&mut self) -> &mut dyn RawStream {
+    pub(super) fn raw(&mut self) -> &mut dyn RawStream {
         self.is_idle = false;
         self.raw.as_deref_mut().expect("a stream has its handle until it is dropped")
     }

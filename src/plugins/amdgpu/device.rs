@@ -116,4 +116,10 @@ impl RawDevice for Device {
     fn event(&self, timed: bool) -> Result<Box<dyn RawEvent>> {
         Ok(Box::new(Event::new(self.0.clone(), timed)))
     }
+
+    fn clock_rate(&self) -> Option<u64> {
+        let (agent, name) = (self.0.agent.handle, HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY);
+        // SAFETY: the attribute has this type. An older ROCr refuses it.
+        unsafe { attribute!(self.0.hsa, u64, hsa_agent_get_info(agent, name)) }.ok().filter(|&rate| rate > 0)
+    }
 }

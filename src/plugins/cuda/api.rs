@@ -49,11 +49,13 @@ entry_points! {
     cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
     cuDevicePrimaryCtxRelease_v2(CUdevice);
     cuCtxSetCurrent(CUcontext);
+    cuCtxSetLimit(sys::CUlimit, usize);
     cuCtxEnablePeerAccess(CUcontext, c_uint);
     cuMemAlloc_v2(*mut CUdeviceptr, usize);
     cuMemFree_v2(CUdeviceptr);
     cuMemHostAlloc(*mut *mut c_void, usize, c_uint);
     cuMemFreeHost(*mut c_void);
+    cuMemAllocManaged(*mut CUdeviceptr, usize, c_uint);
     cuMemHostRegister_v2(*mut c_void, usize, c_uint);
     cuMemHostGetDevicePointer_v2(*mut CUdeviceptr, *mut c_void, c_uint);
     cuMemHostUnregister(*mut c_void);

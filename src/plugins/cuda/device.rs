@@ -133,4 +133,31 @@ impl RawDevice for Device {
             || status.is(CUresult::CUDA_ERROR_TOO_MANY_PEERS);
         if is_harmless { Ok(()) } else { api.check(status, "cuCtxEnablePeerAccess") }
     }
+
+    fn alloc_managed(&self, len: usize) -> Option<Result<Address>> {
+        let (mut address, flags) = (0, sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
+        // SAFETY: the driver writes one address.
+        let alloc = |api: &Api| unsafe { call!(api, cuMemAllocManaged(&mut address, len, flags)) };
+        Some(self.0.enter().and_then(alloc).map(|()| address))
+    }
+
+    fn reaches_pageable_memory(&self) -> bool {
+        let (mut answer, question) = (0, sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS);
+        // SAFETY: the driver writes one integer, or fails and leaves it 0.
+        let _ = unsafe { (self.0.api.cuDeviceGetAttribute)(&mut answer, question, self.0.device) };
+        answer != 0
+    }
+
+    fn reserve(&self, stack: Option<usize>, heap: Option<usize>) -> Result<()> {
+        let api = self.0.enter()?;
+        let limits =
+            [(sys::CUlimit::CU_LIMIT_STACK_SIZE, stack), (sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, heap)];
+        // SAFETY: the call takes plain numbers.
+        let set = |limit, bytes| unsafe { call!(api, cuCtxSetLimit(limit, bytes)) };
+        limits.into_iter().try_for_each(|(limit, bytes)| bytes.map_or(Ok(()), |bytes| set(limit, bytes)))
+    }
+
+    fn native(&self) -> [Option<usize>; 2] {
+        [Some(self.0.device as usize), Some(self.0.handle.0 as usize)]
+    }
 }

@@ -125,6 +125,10 @@ impl RawStream for Stream {
             }
         }
     }
+
+    fn native(&self) -> Option<usize> {
+        Some(self.handle.0 as usize)
+    }
 }
 
 impl Drop for Stream {

@@ -112,4 +112,12 @@ impl RawDevice for Device {
     fn event(&self, _timed: bool) -> Result<Box<dyn RawEvent>> {
         Ok(Box::<stream::Event>::default())
     }
+
+    fn inline_stream(&self) -> Option<Box<dyn RawStream>> {
+        Some(Box::new(stream::Stream::inline()))
+    }
+
+    fn reaches_pageable_memory(&self) -> bool {
+        true
+    }
 }

@@ -48,30 +48,28 @@ enum Work {
     Await(Arc<Mark>),
 }
 
-fn serve(queue: mpsc::Receiver<Work>) {
-    for work in queue {
-        match work {
+impl Work {
+    fn run(self) -> Result<()> {
+        match self {
             // SAFETY: whoever queued the copy keeps both ranges valid until it has completed.
-            Work::Copy { to, from, len } => unsafe { ptr::copy(from as *const u8, to as *mut u8, len) },
+            Self::Copy { to, from, len } => unsafe { ptr::copy(from as *const u8, to as *mut u8, len) },
             // SAFETY: likewise.
-            Work::Fill { to, value, len } => unsafe { ptr::write_bytes(to as *mut u8, value, len) },
+            Self::Fill { to, value, len } => unsafe { ptr::write_bytes(to as *mut u8, value, len) },
             // SAFETY: whoever queued the call vouched for it, and keeps its module loaded.
-            Work::Call(call) => faults::watch(|| unsafe { call.run() }),
-            Work::Reach(mark) => {
+            Self::Call(call) => faults::watch(|| unsafe { call.run() }),
+            Self::Reach(mark) => {
                 *mark.reached.lock() = Some(Instant::now());
                 mark.changed.notify_all();
             }
-            Work::Await(mark) => {
-                if mark.wait(None).is_err() {
-                    return;
-                }
-            }
+            Self::Await(mark) => drop(mark.wait(None)?),
         }
+        Ok(())
     }
 }
 
 pub(super) struct Stream {
-    queue: mpsc::Sender<Work>,
+    /// Without one, work runs on the calling thread.
+    queue: Option<mpsc::Sender<Work>>,
     /// A mark behind all queued work, if one is there already.
     end: Option<Arc<Mark>>,
 }
@@ -82,14 +80,19 @@ impl Stream {
         let builder = thread::Builder::new().name("omptgt-stream".into()).stack_size(STACK_SIZE);
         let failed =
             |error| Error::new(ErrorKind::Driver, format!("cannot start a stream's thread: {error}"));
-        builder.spawn(move || serve(receiver)).map_err(failed)?;
-        Ok(Self { queue, end: None })
+        builder.spawn(move || receiver.into_iter().try_for_each(Work::run)).map_err(failed)?;
+        Ok(Self { queue: Some(queue), end: None })
+    }
+
+    pub fn inline() -> Self {
+        Self { queue: None, end: None }
     }
 
     fn push(&mut self, work: Work) -> Result<()> {
         faults::check()?;
         self.end = None;
-        self.queue.send(work).map_err(|_| Error::new(ErrorKind::Driver, "the stream's thread has ended"))
+        let Some(queue) = &self.queue else { return work.run() };
+        queue.send(work).map_err(|_| Error::new(ErrorKind::Driver, "the stream's thread has ended"))
     }
 
     fn mark(&mut self) -> Result<Arc<Mark>> {
@@ -122,6 +125,9 @@ impl RawStream for Stream {
     }
 
     fn sync(&mut self, deadline: Option<Instant>) -> Result<bool> {
+        if self.queue.is_none() {
+            return Ok(true);
+        }
         self.end.clone().map_or_else(|| self.mark(), Ok)?.wait(deadline)
     }
 }
