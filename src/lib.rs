@@ -21,7 +21,8 @@ pub mod compat;
 pub mod image;
 #[cfg(feature = "cli")]
 mod input;
-mod omp;
+#[doc(hidden)]
+pub mod omp;
 mod plugins;
 pub mod runtime;
 mod text;

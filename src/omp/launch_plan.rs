@@ -1,11 +1,17 @@
 //! How a kernel that clang made from a target region is launched.
 
-use crate::image::{ExecutionMode, OpenMpKernel};
+use crate::image::{ExecutionMode, Kernel, OpenMpKernel};
+use crate::plugins::Address;
 use crate::runtime::{Buffer, Dims, Limits, Result, Stream};
 
 /// Blocks to each multiprocessor, which is enough to hide latency.
 const TEAMS_PER_UNIT: u32 = 4;
 const THREADS_PER_TEAM: u32 = 128;
+/// For a loop on NVIDIA, more than are resident at once, which evens out the end of the kernel.
+const LOOP_TEAMS_PER_NVIDIA_UNIT: u32 = 24;
+const FEWEST_LOOP_THREADS: u32 = 32;
+/// The room for the fields of a launch environment, in front of its reduction buffer.
+const ENVIRONMENT_HEADER: usize = 256;
 
 /// The shape for a region when nothing else is asked for.
 pub(crate) fn default_dims(kernel: &OpenMpKernel, limits: &Limits) -> Dims {
@@ -18,14 +24,139 @@ pub(crate) fn default_dims(kernel: &OpenMpKernel, limits: &Limits) -> Dims {
     Dims::linear(teams.max(kernel.min_teams.unwrap_or(1)), threads)
 }
 
-/// The memory behind a region's hidden first parameter, from LLVM 19 to 22: two counters, and the address of
-/// the buffer for a reduction across teams.
-pub(crate) fn launch_environment(kernel: Option<&OpenMpKernel>, stream: &mut Stream) -> Result<Buffer> {
-    const HEADER: usize = 256;
+/// What a construct and the environment ask for. A clause that is not above 0 counts as absent.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Request {
+    pub has_teams: bool,
+    pub teams: [i32; 3],
+    pub threads: [i32; 3],
+    /// The iterations of its loop, or 0 if that is not known.
+    pub trips: u64,
+    pub shared: u32,
+    pub most_teams: Option<u32>,
+    pub most_threads: Option<u32>,
+}
+
+fn clause(value: i32) -> Option<u32> {
+    (value > 0).then_some(value.unsigned_abs())
+}
+
+impl Request {
+    /// As OMPT reports it: 1 without `teams`, and 0 without a clause.
+    pub fn teams_for_tools(&self) -> u32 {
+        if self.has_teams { clause(self.teams[0]).unwrap_or(0) } else { 1 }
+    }
+}
+
+/// The shape of a region on a GPU, within the limits of both.
+pub(super) fn dims(kernel: &Kernel, limits: &Limits, request: &Request) -> Dims {
+    let Some(region) = kernel.openmp.filter(|region| region.mode != ExecutionMode::Bare) else {
+        // A bare kernel indexes by its shape, so one that does not fit is refused rather than changed.
+        let [grid, block] = [request.teams, request.threads].map(|axes| axes.map(|n| clause(n).unwrap_or(1)));
+        return Dims { shared: request.shared, ..Dims::new(grid, block) };
+    };
+    let is_nvidia = limits.registers_per_block.is_some();
+    // A generic kernel keeps its last warp for the main thread.
+    let main_warp = if region.mode == ExecutionMode::Generic { limits.warp_size } else { 0 };
+    let asked = clause(request.threads[0]);
+    let preferred = region.min_threads.unwrap_or(0).max(if is_nvidia { 1 } else { 2 } * THREADS_PER_TEAM);
+    let caps = [
+        region.max_threads,
+        kernel.max_threads,
+        request.most_threads.map(|most| most.saturating_add(main_warp)),
+    ];
+    let most_threads = caps.into_iter().flatten().fold(limits.max_threads, u32::min);
+    let mut threads = asked.map_or(preferred, |asked| asked + main_warp).min(most_threads).max(1);
+
+    let usual = limits.compute_units * if is_nvidia { LOOP_TEAMS_PER_NVIDIA_UNIT } else { TEAMS_PER_UNIT };
+    let usual = u64::from(request.most_teams.unwrap_or(usual).max(1));
+    let teams = match (clause(request.teams[0]), region.mode) {
+        _ if !request.has_teams => 1,
+        (_, ExecutionMode::SpmdNoLoop) if request.trips > 0 => request.trips.div_ceil(threads.into()),
+        (Some(teams), _) => teams.into(),
+        _ if request.trips == 0 => usual,
+        (_, ExecutionMode::Spmd) => {
+            if asked.is_none() {
+                // A short loop is spread over more units.
+                let enough = request.trips.div_ceil(usual).min(threads.into()).next_power_of_two() as u32;
+                threads = threads.min(enough.max(FEWEST_LOOP_THREADS));
+            }
+            request.trips.div_ceil(threads.into()).min(usual)
+        }
+        _ => request.trips.min(usual),
+    };
+    // AMD counts a grid in threads.
+    let most_teams = limits.max_grid[0].min(if is_nvidia { u32::MAX } else { u32::MAX / threads });
+    Dims { shared: request.shared, ..Dims::linear(teams.min(most_teams.into()) as u32, threads) }
+}
+
+pub(super) fn environment_size(kernel: Option<&OpenMpKernel>) -> usize {
     let records =
         kernel.map_or(0, |kernel| kernel.reduction_size as usize * kernel.reduction_records as usize);
-    let environment = stream.device().alloc(HEADER.saturating_add(records))?;
-    let fields = [0, environment.address() + HEADER as u64].map(u64::to_ne_bytes);
-    stream.write(&environment.slice(0..16)?, fields.as_flattened())?;
+    ENVIRONMENT_HEADER.saturating_add(records)
+}
+
+/// Two counters, and the address of the buffer for a reduction across teams, from LLVM 19 to 22.
+pub(super) fn environment_header(address: Address) -> [u8; 16] {
+    (u128::from(address + ENVIRONMENT_HEADER as u64) << 64).to_le_bytes()
+}
+
+/// The memory behind a region's hidden first parameter.
+pub(crate) fn launch_environment(kernel: Option<&OpenMpKernel>, stream: &mut Stream) -> Result<Buffer> {
+    let environment = stream.device().alloc(environment_size(kernel))?;
+    stream.write(&environment.slice(0..16)?, &environment_header(environment.address()))?;
     Ok(environment)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits {
+        compute_units: 100,
+        warp_size: 32,
+        max_threads: 1024,
+        max_block: [1024, 1024, 64],
+        max_grid: [1 << 20, 65535, 65535],
+        max_shared: 1 << 16,
+        registers_per_block: Some(65536),
+    };
+
+    /// Teams and threads, for a kernel that takes up to 256 threads.
+    fn shape(mode: ExecutionMode, teams: i32, threads: i32, trips: u64) -> (u32, u32) {
+        let region = OpenMpKernel {
+            mode,
+            min_threads: None,
+            max_threads: Some(256),
+            min_teams: None,
+            max_teams: None,
+            reduction_size: 0,
+            reduction_records: 0,
+        };
+        let request = Request {
+            has_teams: true,
+            teams: [teams, 0, 0],
+            threads: [threads, 0, 0],
+            trips,
+            ..Request::default()
+        };
+        let dims = dims(&Kernel { openmp: Some(region), ..Kernel::default() }, &LIMITS, &request);
+        (dims.grid[0], dims.block[0])
+    }
+
+    #[test]
+    fn clauses_that_are_zero_negative_or_too_large_never_reach_the_device() {
+        assert_eq!(shape(ExecutionMode::Spmd, 0, 0, 0), (2400, 128));
+        assert_eq!(shape(ExecutionMode::Spmd, -7, i32::MIN, 0), (2400, 128));
+        assert_eq!(shape(ExecutionMode::Generic, i32::MAX, i32::MAX, 0), (1 << 20, 256));
+    }
+
+    #[test]
+    fn the_trip_count_decides_what_the_clauses_leave_open() {
+        assert_eq!(shape(ExecutionMode::Spmd, 0, 0, 1000), (32, 32));
+        assert_eq!(shape(ExecutionMode::Spmd, 0, 100, 1000), (10, 100));
+        assert_eq!(shape(ExecutionMode::Spmd, 0, 0, u64::MAX), (2400, 128));
+        assert_eq!(shape(ExecutionMode::Generic, 0, 64, 1000), (1000, 96));
+        assert_eq!(shape(ExecutionMode::SpmdNoLoop, 0, 0, 1 << 20), (8192, 128));
+    }
 }

@@ -1,0 +1,91 @@
+//! The calls that clang generates.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use omptgt::omp::abi::{self, Clauses, Descriptor, Ident, KernelArguments};
+use omptgt::omp::construct::{self, Motion};
+use omptgt::omp::process;
+use omptgt::omp::report::{self, or_abort};
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_register_lib(descriptor: &Descriptor) {
+    or_abort(|| process::register(descriptor));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_unregister_lib(descriptor: &Descriptor) {
+    or_abort(|| {
+        process::unregister(descriptor);
+        Ok(())
+    });
+}
+
+/// Any result but 0 makes the program run the region on the host.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_target_kernel(
+    place: *const Ident,
+    device: i64,
+    teams: i32,
+    _threads: i32,
+    region: u64,
+    arguments: *const KernelArguments,
+) -> c_int {
+    // SAFETY: by the crate's contract.
+    (!or_abort(|| unsafe { construct::target(place, device, teams, region, arguments) })).into()
+}
+
+/// The `nowait` forms have four more arguments, for dependences that libomp has already resolved.
+macro_rules! data_directives {
+    ($($name:ident: $motion:ident, $is_nowait:literal;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            place: *const Ident,
+            device: i64,
+            count: i32,
+            bases: *mut u64,
+            begins: *const u64,
+            sizes: *const i64,
+            types: *const u64,
+            names: *const *const c_char,
+            mappers: *const c_void,
+        ) {
+            let clauses = Clauses { bases, begins, sizes, types, names, mappers: mappers.cast() };
+            // SAFETY: by the crate's contract.
+            or_abort(|| unsafe { construct::data(place, Motion::$motion, $is_nowait, device, count, &clauses) });
+        }
+    )*};
+}
+
+data_directives! {
+    __tgt_target_data_begin_mapper: Enter, false;
+    __tgt_target_data_begin_nowait_mapper: Enter, true;
+    __tgt_target_data_end_mapper: Exit, false;
+    __tgt_target_data_end_nowait_mapper: Exit, true;
+    __tgt_target_data_update_mapper: Update, false;
+    __tgt_target_data_update_nowait_mapper: Update, true;
+}
+
+/// A mapper adds this to the 16-bit parent index of its members. Parents are found by address instead, so 0
+/// does, and no array is too long.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_mapper_num_components(_handle: *mut c_void) -> i64 {
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_push_mapper_component(
+    handle: *mut c_void,
+    base: u64,
+    begin: u64,
+    size: i64,
+    kind: u64,
+    name: *const c_char,
+) {
+    // SAFETY: by the crate's contract.
+    unsafe { abi::push_component(handle, base, begin, size, kind, name) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_set_info_flag(bits: u32) {
+    report::set_info(bits);
+}
