@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod devices;
 mod diff;
+mod exec;
 mod extract;
 mod failure;
 mod info;
@@ -50,6 +51,8 @@ enum Command {
     /// Measure copies or launches
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Run an OpenMP program on our offload runtime
+    Exec(exec::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -81,6 +84,7 @@ fn dispatch(command: Command, out: &mut Output) -> Outcome {
         Command::Devices => devices::run(out),
         Command::Run(args) => run::run(&args, out),
         Command::Bench(command) => bench::run(&command, out),
+        Command::Exec(args) => exec::run(&args),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut self::command(), "omptgt", out);
             Ok(Exit::Success)

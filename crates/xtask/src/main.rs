@@ -6,6 +6,8 @@ mod bench_gpu;
 mod bench_inspect;
 mod compare_driver;
 mod fixtures;
+mod install;
+mod openmp;
 mod program;
 
 use std::path::Path;
@@ -27,6 +29,10 @@ enum Task {
     CompareDriver(compare_driver::Args),
     /// Rebuild the committed compiler outputs from their sources
     Fixtures(fixtures::Args),
+    /// Install the program, the OpenMP libraries and the manual pages
+    Install(install::Args),
+    /// Build the OpenMP test programs with clang, and run them on our library
+    Openmp(openmp::Args),
 }
 
 /// The root of the checkout.
@@ -42,5 +48,7 @@ fn main() -> anyhow::Result<()> {
         Task::BenchInspect(args) => bench_inspect::run(&args),
         Task::CompareDriver(args) => compare_driver::run(&args),
         Task::Fixtures(args) => fixtures::build(&args),
+        Task::Install(args) => install::install(&args),
+        Task::Openmp(args) => openmp::test(&args),
     }
 }

@@ -1,0 +1,117 @@
+//! `omptgt exec`: becomes an OpenMP program, with our libomptarget first on its library path.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
+use std::process::Command;
+
+use goblin::elf::Elf;
+
+use super::failure::{Failure, Outcome};
+use crate::omp::{PROFILE_VARIABLE, TRACE_VARIABLE, abi};
+use crate::text::printable;
+
+const LIBRARY_FOLDER_VARIABLE: &str = "OMPTGT_LIBDIR";
+
+#[derive(clap::Args)]
+#[command(after_long_help = "The libraries are in ../lib from this program, or in OMPTGT_LIBDIR. \
+                             The exit status is the program's, or 2 if it cannot be started.")]
+pub struct Args {
+    /// Write a timeline for Perfetto; %p in the name stands for the process id
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// At exit, print time by region, copies by variable, and copies that changed nothing
+    #[arg(long)]
+    profile: bool,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn shown(path: impl AsRef<OsStr>) -> String {
+    printable(&path.as_ref().to_string_lossy()).into_owned()
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let (program, arguments) = args.command.split_first().expect("clap requires a program");
+    let folder = library_folder()?;
+    let mut command = Command::new(program);
+    command.args(arguments).env("LD_LIBRARY_PATH", in_front(&folder, "LD_LIBRARY_PATH"));
+    if let Some(library) = preload(program, &folder)? {
+        command.env("LD_PRELOAD", in_front(&library, "LD_PRELOAD"));
+    }
+    if args.profile {
+        command.env(PROFILE_VARIABLE, "1");
+    }
+    if let Some(trace) = &args.trace {
+        let cannot_write = |error| Failure::usage(format!("cannot write {}: {error}", shown(trace)));
+        // The program may change its folder, and should not run for an hour before a bad path shows.
+        let trace = path::absolute(trace).map_err(cannot_write)?;
+        if !trace.to_string_lossy().contains("%p") {
+            fs::write(&trace, r#"{"traceEvents":[]}"#).map_err(cannot_write)?;
+        }
+        command.env(TRACE_VARIABLE, trace);
+    }
+    Err(Failure::usage(format!("cannot run {}: {}", shown(program), command.exec())))
+}
+
+fn library_folder() -> Outcome<PathBuf> {
+    let installed = || Some(env::current_exe().ok()?.parent()?.parent()?.join("lib"));
+    let named = env::var_os(LIBRARY_FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let folder = named.or_else(installed).and_then(|folder| path::absolute(folder).ok()).unwrap_or_default();
+    // LLVM's own library lacks some of these, and must not be taken for ours.
+    if let Some(missing) = abi::LLVM_VERSIONS.map(abi::soname).find(|name| !folder.join(name).is_file()) {
+        let help = "install the libraries with `cargo xtask install --prefix DIR` in omptgt's source, and run \
+                    DIR/bin/omptgt or set OMPTGT_LIBDIR=DIR/lib";
+        return Err(Failure::usage(format!("{missing} is not in {}", shown(&folder))).help(help));
+    }
+    if folder.to_string_lossy().contains([':', ';']) {
+        return Err(Failure::usage(format!(
+            "the loader cannot search {}, as it has a : or ;",
+            shown(&folder)
+        )));
+    }
+    Ok(folder)
+}
+
+fn in_front(first: &Path, variable: &str) -> OsString {
+    let rest = env::var_os(variable).filter(|rest| !rest.is_empty());
+    rest.map_or_else(|| first.into(), |rest| [first.as_os_str(), &rest].join(OsStr::new(":")))
+}
+
+/// The library to preload for a program whose old-style run path would win over `LD_LIBRARY_PATH`.
+///
+/// It refuses a program that asks for a version which we lack, as that would quietly run on LLVM's.
+fn preload(program: &OsStr, folder: &Path) -> Outcome<Option<PathBuf>> {
+    let bytes = read_program(program).unwrap_or_default();
+    let Ok(elf) = Elf::parse(&bytes) else { return Ok(None) };
+    let Some(wanted) = elf.libraries.iter().find(|name| name.starts_with("libomptarget.so")) else {
+        return Ok(None);
+    };
+    if !abi::LLVM_VERSIONS.map(abi::soname).any(|name| name == *wanted) {
+        return Err(abi::unsupported(format_args!("{} needs {}", shown(program), printable(wanted))).into());
+    }
+    let is_needed = elf.runpaths.is_empty() && !elf.rpaths.is_empty();
+    if is_needed && folder.to_string_lossy().contains(' ') {
+        return Err(Failure::usage(format!(
+            "the loader cannot preload from {}, as it has a space",
+            shown(folder)
+        )));
+    }
+    Ok(is_needed.then(|| folder.join(wanted)))
+}
+
+/// The file that running `program` would find, if it is an ELF file.
+fn read_program(program: &OsStr) -> Option<Vec<u8>> {
+    let candidates = match program.as_encoded_bytes().contains(&b'/') {
+        true => vec![program.into()],
+        false => env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).collect(),
+    };
+    let mut file = File::open(candidates.iter().find(|path: &&PathBuf| path.is_file())?).ok()?;
+    let mut bytes = vec![0; 4];
+    (file.read_exact(&mut bytes).is_ok() && bytes == b"\x7fELF" && file.read_to_end(&mut bytes).is_ok())
+        .then_some(bytes)
+}
