@@ -1,0 +1,138 @@
+//! Builds the C and C++ programs, and runs them on an installation that `cargo xtask openmp` has made.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+/// Seconds after which a program counts as hung.
+const PATIENCE: &str = "240";
+
+fn setting(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with `cargo xtask openmp`"))
+}
+
+pub fn installed(path: &str) -> PathBuf {
+    Path::new(&setting("OMPTGT_TEST_PREFIX")).join(path)
+}
+
+pub fn is_for_gpu() -> bool {
+    setting("OMPTGT_TEST_FLAGS").contains("--offload-arch")
+}
+
+pub struct Program {
+    pub folder: TempDir,
+    pub path: String,
+}
+
+impl Program {
+    pub fn build(source: &str, flags: &[&str]) -> Self {
+        Self::compile(source, flags, |_| true)
+    }
+
+    /// A program without device code of its own.
+    pub fn build_for_host(source: &str, flags: &[&str]) -> Self {
+        let is_offload_flag =
+            |flag: &str| ["offload", "-fopenmp-targets", "--device-"].iter().any(|word| flag.contains(word));
+        Self::compile(source, &[flags, &["-lomptarget"]].concat(), |flag| !is_offload_flag(flag))
+    }
+
+    fn compile(source: &str, flags: &[&str], keep: impl Fn(&&str) -> bool) -> Self {
+        let (clang, folder) = (setting("OMPTGT_TEST_CLANG"), TempDir::new().unwrap());
+        let version = Run::of(Command::new(&clang).arg("-dumpversion")).stdout;
+        let soname = omptgt::omp::abi::soname(version.split('.').next().unwrap().parse().unwrap());
+        // Not every clang comes with a library to link against.
+        std::os::unix::fs::symlink(installed("lib").join(soname), folder.path().join("libomptarget.so"))
+            .unwrap();
+        let path = folder.path().join(source.split('.').next().unwrap()).to_str().unwrap().to_owned();
+        let (object, common) = (format!("{path}.o"), setting("OMPTGT_TEST_FLAGS"));
+        let linker = setting("OMPTGT_TEST_LINKER");
+        for (driver, files) in
+            [(clang, &["-c", source, "-o", &object][..]), (linker, &[&object, "-o", &path])]
+        {
+            let mut command = Command::new(driver);
+            command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openmp/programs"));
+            command.args(source.ends_with(".cpp").then_some("--driver-mode=g++"));
+            command.args([
+                "-O2",
+                "-fopenmp",
+                "-fopenmp-version=51",
+                "-fopenmp-extensions",
+                "-Qunused-arguments",
+            ]);
+            command.args(files).arg("-L").arg(folder.path()).args(common.lines().filter(&keep)).args(flags);
+            let built = Run::of(&mut command);
+            assert_eq!(built.code, Some(0), "{source} does not build:\n{}", built.stderr);
+        }
+        Self { folder, path }
+    }
+
+    /// Runs it with our library first in `LD_LIBRARY_PATH`. A word with `=` sets a variable.
+    pub fn run(&self, words: &[&str]) -> Run {
+        let (variables, arguments): (Vec<&str>, _) = words.iter().partition(|word| word.contains('='));
+        let inherited = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+        let folders = [installed("lib")].into_iter().chain(env::split_paths(&inherited));
+        let mut command = Command::new("timeout");
+        command
+            .args([PATIENCE, &self.path])
+            .args(arguments)
+            .env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+        Run::of(command.envs(variables.iter().filter_map(|word| word.split_once('='))))
+    }
+
+    /// Runs it through `omptgt exec` with these options, in its own folder.
+    pub fn exec(&self, options: &[&str]) -> Run {
+        let mut command = Command::new("timeout");
+        command.arg(PATIENCE).arg(installed("bin/omptgt")).arg("exec").args(options).args(["--", &self.path]);
+        Run::of(command.current_dir(&self.folder).env_remove("OMPTGT_LIBDIR"))
+    }
+
+    /// Changes some bytes of the file.
+    pub fn patch(&self, old: &str, new: &str) {
+        let mut bytes = fs::read(&self.path).unwrap();
+        let at = bytes.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
+        bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
+        fs::write(&self.path, bytes).unwrap();
+    }
+}
+
+#[derive(Debug)]
+pub struct Run {
+    /// `None` after a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Self { code: output.status.code(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn passed(self) -> Self {
+        assert!(self.code == Some(0) && self.stdout == "ok\n", "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn aborted(self) -> Self {
+        assert!(matches!(self.code, None | Some(134)), "{self:#?}");
+        self
+    }
+
+    /// Asserts that these are on stderr, in this order.
+    #[track_caller]
+    pub fn said(self, phrases: &[&str]) -> Self {
+        phrases.iter().fold(self.stderr.as_str(), |rest, phrase| {
+            rest.split_once(phrase)
+                .unwrap_or_else(|| panic!("`{phrase}` is missing from:\n{}", self.stderr))
+                .1
+        });
+        self
+    }
+}
