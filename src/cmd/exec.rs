@@ -2,15 +2,13 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use goblin::elf::Elf;
-
 use super::failure::{Failure, Outcome};
+use crate::input::{needed, process};
 use crate::omp::{PROFILE_VARIABLE, TRACE_VARIABLE, abi};
 use crate::text::printable;
 
@@ -86,15 +84,17 @@ fn in_front(first: &Path, variable: &str) -> OsString {
 ///
 /// It refuses a program that asks for a version which we lack, as that would quietly run on LLVM's.
 fn preload(program: &OsStr, folder: &Path) -> Outcome<Option<PathBuf>> {
-    let bytes = read_program(program).unwrap_or_default();
-    let Ok(elf) = Elf::parse(&bytes) else { return Ok(None) };
-    let Some(wanted) = elf.libraries.iter().find(|name| name.starts_with("libomptarget.so")) else {
-        return Ok(None);
-    };
+    let Some(path) = process::on_search_path(program.into()) else { return Ok(None) };
+    // The offload code, and the run path, may be in any library of the program.
+    let files = needed::libraries(&path, false).found;
+    let linkages: Vec<_> =
+        [&path].into_iter().chain(&files).filter_map(|file| needed::linkage(file)).collect();
+    let mut names = linkages.iter().flat_map(|linkage| &linkage.needed);
+    let Some(wanted) = names.find(|name| name.starts_with("libomptarget.so")) else { return Ok(None) };
     if !abi::LLVM_VERSIONS.map(abi::soname).any(|name| name == *wanted) {
         return Err(abi::unsupported(format_args!("{} needs {}", shown(program), printable(wanted))).into());
     }
-    let is_needed = elf.runpaths.is_empty() && !elf.rpaths.is_empty();
+    let is_needed = linkages.iter().any(|linkage| linkage.runpath.is_none() && linkage.rpath.is_some());
     if is_needed && folder.to_string_lossy().contains(' ') {
         return Err(Failure::usage(format!(
             "the loader cannot preload from {}, as it has a space",
@@ -102,16 +102,4 @@ fn preload(program: &OsStr, folder: &Path) -> Outcome<Option<PathBuf>> {
         )));
     }
     Ok(is_needed.then(|| folder.join(wanted)))
-}
-
-/// The file that running `program` would find, if it is an ELF file.
-fn read_program(program: &OsStr) -> Option<Vec<u8>> {
-    let candidates = match program.as_encoded_bytes().contains(&b'/') {
-        true => vec![program.into()],
-        false => env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).collect(),
-    };
-    let mut file = File::open(candidates.iter().find(|path: &&PathBuf| path.is_file())?).ok()?;
-    let mut bytes = vec![0; 4];
-    (file.read_exact(&mut bytes).is_ok() && bytes == b"\x7fELF" && file.read_to_end(&mut bytes).is_ok())
-        .then_some(bytes)
 }

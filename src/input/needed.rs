@@ -26,7 +26,7 @@ pub struct Needed {
     pub missing: Vec<(String, PathBuf)>,
 }
 
-fn linkage(path: &Path) -> Option<Linkage> {
+pub fn linkage(path: &Path) -> Option<Linkage> {
     Linkage::read(&open_regular(path).ok()?)
 }
 

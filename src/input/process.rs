@@ -72,8 +72,8 @@ pub fn watch(command: &[OsString], stdout: Stdio) -> io::Result<(BTreeSet<PathBu
     Ok((files.into_iter().filter_map(|path| path.canonicalize().ok()).collect(), status))
 }
 
-/// The loader logs a program by the name that it was called with.
-fn on_search_path(name: PathBuf) -> Option<PathBuf> {
+/// The file that running `name` would find.
+pub fn on_search_path(name: PathBuf) -> Option<PathBuf> {
     if name.components().count() > 1 {
         return Some(name);
     }

@@ -222,7 +222,8 @@ fn run_region(
 
     // A thread on its own queues the copies in, the kernel and the copies out, and waits once. Its claims
     // then last to the end. Among other threads it waits after each part, so as to hold up none of them.
-    let is_one_batch = entering.has_new && job.is_alone();
+    // On the CPU that would save nothing.
+    let is_one_batch = entering.has_new && device.info.limits.is_some() && job.is_alone();
     if !is_one_batch {
         if entering.has_new || !entering.attachments.is_empty() {
             job.finish()?;

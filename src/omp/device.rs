@@ -94,7 +94,13 @@ impl Device {
             return Ok(region.clone());
         }
         let owner = PROCESS.libraries().into_iter().find(|library| library.has_region(id));
-        let refusal = owner.and_then(|library| library.load(self).err());
+        let refusal = owner.and_then(|library| library.load(self).err()).map(|error| match error.kind() {
+            ErrorKind::Incompatible => {
+                let fix = "if another device fits this library, choose it with OMP_DEFAULT_DEVICE or a `device` clause";
+                Error::new(error.kind(), format!("{error}\nfix: {fix}"))
+            }
+            _ => error,
+        });
         Err(refusal.unwrap_or_else(|| {
             Error::invalid("no registered image has this region; link with the offload flags")
         }))

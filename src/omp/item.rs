@@ -53,7 +53,7 @@ pub(super) struct Item {
 impl Item {
     pub fn new(base: Address, begin: Address, size: i64, kind: u64, name: Origin) -> Self {
         let kind = MapType::from_bits_retain(kind);
-        Self {
+        let mut item = Self {
             base,
             begin,
             size: size as u64,
@@ -62,7 +62,12 @@ impl Item {
             argument: None,
             is_replaced: false,
             was_absent: false,
+        };
+        // For a captured `this`, clang passes the lambda's field a second time, and not what it points to.
+        if item.is_capture() && begin == base {
+            item.begin = host_memory::pointer(base);
         }
+        item
     }
 
     /// Whether it has any of these bits.
@@ -111,13 +116,15 @@ impl Item {
         Self::new(run.start, run.start, (run.end - run.start) as i64, kind.bits(), self.name)
     }
 
-    /// Takes the modifiers of the item whose mapper made this one, as clang passes on only `to` and `from`.
+    /// Takes the modifiers of the item whose mapper made this one, as clang passes on only `to` and `from`, and
+    /// its name, as a mapper's own variable is the same for every item.
     pub fn inherit(&mut self, original: &Self) -> &Self {
         self.kind |= original.kind & (MapType::ALWAYS | MapType::DELETE | MapType::HOLD | MapType::CLOSE);
         if original.range().contains(&self.begin) {
             self.kind |= original.kind & MapType::PRESENT;
         }
         self.kind -= MapType::PARAM | MapType::RETURN_PARAM;
+        self.name = original.name;
         self
     }
 

@@ -51,8 +51,8 @@ struct Totals {
     rows: BTreeMap<String, usize>,
     regions: Vec<Region>,
     variables: BTreeMap<String, Variable>,
-    /// A hash of what last crossed for each device, host address and size.
-    contents: HashMap<(i32, Address, usize), u64>,
+    /// A hash of what last crossed for each device, host address and size, and which way.
+    contents: HashMap<(i32, Address, usize), (u64, usize)>,
 }
 
 #[derive(Default)]
@@ -107,7 +107,9 @@ impl Profile {
         let Totals { variables, contents, .. } = &mut *self.0.lock();
         let variable = variables.entry(name).or_default();
         variable.copies[way].add(len, time);
-        if hash.is_some_and(|hash| contents.insert((device, host, len), hash) == Some(hash)) {
+        let last = hash.and_then(|hash| contents.insert((device, host, len), (hash, way)));
+        // The host may have overwritten what it received before, so only a round trip shows a receive as waste.
+        if last.is_some_and(|(last, last_way)| Some(last) == hash && (way == 0 || last_way == 0)) {
             variable.unchanged[way].add(len, time);
         }
     }
@@ -186,7 +188,7 @@ impl fmt::Display for Profile {
             let (what, cure) = [
                 (
                     "was sent unchanged",
-                    "unless kernels overwrite it, keep it on the device with `target data`",
+                    "unless kernels overwrite it, send it once with `target data`, and drop any `target update`, `always` or `firstprivate` of it",
                 ),
                 ("came back unchanged", "if kernels only read it, map it with `to`"),
             ][way];

@@ -169,7 +169,11 @@ fn info_profile_and_trace_show_what_a_program_did() {
         "`state`",
     ]);
     run = waste.into_iter().fold(run, |run, line| run.said(&[line]));
-    assert!(!run.stderr.contains("waste: `state`"), "{}", run.stderr);
+    assert!(
+        !run.stderr.contains("waste: `state`") && !run.stderr.contains("waste: `result`"),
+        "{}",
+        run.stderr
+    );
 
     let trace = std::fs::read(program.folder.path().join("trace.json")).unwrap();
     let trace: serde_json::Value = serde_json::from_slice(&trace).unwrap();

@@ -123,3 +123,27 @@ extern "C" fn omp_get_interop_type_desc(object: Option<&Interop>, id: c_int) -> 
     let property = object.and_then(|object| object.property(id)).filter(|property| property.value.is_some());
     property.map_or(ptr::null(), |property| property.c_type.as_ptr())
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_interop_rc_desc(_object: Option<&Interop>, code: c_int) -> *const c_char {
+    let meanings = [
+        (Code::NoValue, c"the property has no value"),
+        (Code::Success, c"success"),
+        (Code::Empty, c"the object is omp_interop_none"),
+        (Code::OutOfRange, c"there is no such property"),
+        (Code::TypeInt, c"the property is an integer"),
+        (Code::TypePointer, c"the property is a pointer"),
+        (Code::TypeText, c"the property is a string"),
+    ];
+    meanings
+        .iter()
+        .find(|&&(known, _)| known as c_int == code)
+        .map_or(c"another error", |(_, meaning)| meaning)
+        .as_ptr()
+}
+
+/// The name under which libomp looks for [`omp_get_interop_rc_desc`].
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_interop_rec_desc(object: Option<&Interop>, code: c_int) -> *const c_char {
+    omp_get_interop_rc_desc(object, code)
+}

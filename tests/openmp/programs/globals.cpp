@@ -37,6 +37,19 @@ struct Buffer {
   }
 };
 
+template <class Body> void for_each(int count, Body body) {
+#pragma omp target
+  for (int i = 0; i < count; i++) body(i);
+}
+
+struct Counters {
+  int values[2] = {1, 2};
+  void double_all() {
+#pragma omp target data map(this[0 : 1])
+    for_each(2, [this](int i) { values[i] *= 2; });
+  }
+};
+
 struct Last {
   ~Last() {
     check_offloading();
@@ -80,4 +93,8 @@ int main() {
   }
   add(1);
   CHECK(total == 16);
+
+  Counters counters;
+  counters.double_all();
+  CHECK(counters.values[0] == 2 && counters.values[1] == 4);
 }

@@ -117,6 +117,7 @@ static void interop(void) {
   CHECK(omp_get_interop_int(object, omp_ipr_device_num, &code) == last && code == omp_irc_success);
   CHECK(!omp_get_interop_int(object, omp_ipr_vendor_name, &code) && code == omp_irc_type_str);
   CHECK(!omp_get_interop_ptr(object, (omp_interop_property_t)-10, &code) && code == omp_irc_out_of_range);
+  CHECK(!strcmp(omp_get_interop_rc_desc(object, code), "there is no such property"));
   int is_cuda = !strcmp(omp_get_interop_str(object, omp_ipr_vendor_name, NULL), "nvidia");
   CHECK((omp_get_interop_ptr(object, omp_ipr_targetsync, &code) != NULL) == is_cuda);
   CHECK(code == (is_cuda ? omp_irc_success : omp_irc_no_value));

@@ -11,5 +11,13 @@ int main(void) {
     state[1] += table[1];
   }
   CHECK(state[1] == 10);
+
+  // Each of these copies changes the host's memory, although it brings the same bytes.
+  static int result[1024];
+  for (int step = 0; step < 3; step++) {
+    result[0] = -1;
+#pragma omp target map(from : result)
+    for (int i = 0; i < 1024; i++) result[i] = 7;
+  }
   puts("ok");
 }
