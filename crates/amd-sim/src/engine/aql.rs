@@ -12,8 +12,8 @@ use crate::kfd::abi;
 use crate::kfd::memory::{AddressSpace, Translated};
 use crate::{bit, bits, clock, switches};
 
-/// The doorbell holds the index of the last packet written.
-pub const NEVER_RUNG: u64 = u64::MAX;
+/// What a doorbell holds from being answered until it is rung again.
+pub const SILENT: u64 = u64::MAX;
 
 const PACKET_BYTES: u64 = 64;
 const COMPLETION_SIGNAL: u64 = 56;
@@ -30,6 +30,7 @@ const VENDOR_COMMAND_BUFFER: u32 = 1;
 
 /// Offsets in `amd_queue_t`, from ROCr's `amd_hsa_queue.h`.
 mod field {
+    pub const WRITE_INDEX: u64 = 56;
     pub const READ_INDEX: u64 = 128;
     pub const SCRATCH_RING_SIZE: u64 = 140;
     pub const SCRATCH_DESCRIPTOR: u64 = 144;
@@ -84,6 +85,8 @@ pub struct Queue {
     descriptor: u64,
     /// The index of `in_flight`'s first packet.
     read_index: u64,
+    /// The write index when the doorbell last rang.
+    announced: u64,
     in_flight: VecDeque<InFlight>,
     /// Scratch slots that resident waves hold, one bit each.
     scratch_in_use: u128,
@@ -98,6 +101,7 @@ impl Queue {
             slots: u64::from(request.ring_bytes) / PACKET_BYTES,
             descriptor: request.read_pointer - field::READ_INDEX,
             read_index: 0,
+            announced: 0,
             in_flight: VecDeque::new(),
             scratch_in_use: 0,
             state: State::Running,
@@ -108,13 +112,17 @@ impl Queue {
     pub fn turn(
         &mut self,
         space: &AddressSpace,
-        doorbell: u64,
+        is_rung: bool,
         chance: &mut Chance,
         registers: &mut RegisterPool,
     ) -> Translated<bool> {
+        // Threads that share a queue, as ROCr's own do, ring out of order. So the value rung tells nothing.
+        if is_rung {
+            self.announced = space.read(self.descriptor + field::WRITE_INDEX)?;
+        }
         self.resume(space)?;
         let mut worked = false;
-        while self.state == State::Running && self.launch(space, doorbell, chance)? {
+        while self.state == State::Running && self.launch(space, chance)? {
             worked = true;
         }
         // One packet a turn, so that unordered kernels interleave and overtake each other.
@@ -166,12 +174,12 @@ impl Queue {
     }
 
     /// Takes the next packet if it may start.
-    fn launch(&mut self, space: &AddressSpace, doorbell: u64, chance: &mut Chance) -> Translated<bool> {
+    fn launch(&mut self, space: &AddressSpace, chance: &mut Chance) -> Translated<bool> {
         let position = self.in_flight.len();
         let index = self.read_index + position as u64;
         let behind_barrier =
             self.in_flight.back().is_some_and(|last| matches!(last.work, Work::Barrier { .. }));
-        if doorbell == NEVER_RUNG || index > doorbell || position == MOST_IN_FLIGHT || behind_barrier {
+        if index >= self.announced || position == MOST_IN_FLIGHT || behind_barrier {
             return Ok(false);
         }
         let slot = self.slot(position);

@@ -103,7 +103,7 @@ pub fn create_queue(gpu: usize, request: &mut abi::CreateQueue) -> kfd::Result {
     let mut ids = 0..DOORBELLS_PER_GPU as u32;
     let id = ids.find(|&id| machine.queues.iter().all(|queue| queue.id != id)).ok_or(libc::ENOMEM)?;
     let (processor, silence) = match request.kind {
-        abi::QUEUE_AQL => (Processor::Aql(aql::Queue::new(request)), aql::NEVER_RUNG),
+        abi::QUEUE_AQL => (Processor::Aql(aql::Queue::new(request)), aql::SILENT),
         abi::QUEUE_SDMA => (Processor::Sdma(sdma::Queue::new(request)), 0),
         _ => return Err(libc::EINVAL),
     };
@@ -161,10 +161,13 @@ impl Machine {
                 continue;
             }
             let space = self.memory.seen_by(queue.gpu);
-            let doorbell = DOORBELLS[queue.gpu][queue.id as usize].load(Ordering::Acquire);
+            let doorbell = &DOORBELLS[queue.gpu][queue.id as usize];
             let turn = match &mut queue.processor {
-                Processor::Aql(aql) => aql.turn(&space, doorbell, chance, registers),
-                Processor::Sdma(sdma) => sdma.turn(&space, doorbell, chance),
+                Processor::Aql(aql) => {
+                    let is_rung = doorbell.swap(aql::SILENT, Ordering::AcqRel) != aql::SILENT;
+                    aql.turn(&space, is_rung, chance, registers)
+                }
+                Processor::Sdma(sdma) => sdma.turn(&space, doorbell.load(Ordering::Acquire), chance),
             };
             match turn {
                 Ok(progress) => worked |= progress,
