@@ -8,11 +8,10 @@ use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
 use super::failure::{Failure, Outcome};
+use super::installation::{library_folder, shown};
 use crate::input::{needed, process};
 use crate::omp::{PROFILE_VARIABLE, TRACE_VARIABLE, abi};
 use crate::text::printable;
-
-const LIBRARY_FOLDER_VARIABLE: &str = "OMPTGT_LIBDIR";
 
 #[derive(clap::Args)]
 #[command(after_long_help = "The libraries are in ../lib from this program, or in OMPTGT_LIBDIR. \
@@ -27,10 +26,6 @@ pub struct Args {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
-}
-
-fn shown(path: impl AsRef<OsStr>) -> String {
-    printable(&path.as_ref().to_string_lossy()).into_owned()
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -54,25 +49,6 @@ pub fn run(args: &Args) -> Outcome {
         command.env(TRACE_VARIABLE, trace);
     }
     Err(Failure::usage(format!("cannot run {}: {}", shown(program), command.exec())))
-}
-
-fn library_folder() -> Outcome<PathBuf> {
-    let installed = || Some(env::current_exe().ok()?.parent()?.parent()?.join("lib"));
-    let named = env::var_os(LIBRARY_FOLDER_VARIABLE).filter(|folder| !folder.is_empty()).map(PathBuf::from);
-    let folder = named.or_else(installed).and_then(|folder| path::absolute(folder).ok()).unwrap_or_default();
-    // LLVM's own library lacks some of these, and must not be taken for ours.
-    if let Some(missing) = abi::LLVM_VERSIONS.map(abi::soname).find(|name| !folder.join(name).is_file()) {
-        let help = "install the libraries with `cargo xtask install --prefix DIR` in omptgt's source, and run \
-                    DIR/bin/omptgt or set OMPTGT_LIBDIR=DIR/lib";
-        return Err(Failure::usage(format!("{missing} is not in {}", shown(&folder))).help(help));
-    }
-    if folder.to_string_lossy().contains([':', ';']) {
-        return Err(Failure::usage(format!(
-            "the loader cannot search {}, as it has a : or ;",
-            shown(&folder)
-        )));
-    }
-    Ok(folder)
 }
 
 fn in_front(first: &Path, variable: &str) -> OsString {

@@ -7,7 +7,9 @@ mod diff;
 mod exec;
 mod extract;
 mod failure;
+mod flags;
 mod info;
+mod installation;
 mod output;
 mod run;
 mod table;
@@ -53,6 +55,8 @@ enum Command {
     Bench(bench::Command),
     /// Run an OpenMP program on our offload runtime
     Exec(exec::Args),
+    /// Print the flags with which clang builds an OpenMP program on our runtimes
+    Flags(flags::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -85,6 +89,7 @@ fn dispatch(command: Command, out: &mut Output) -> Outcome {
         Command::Run(args) => run::run(&args, out),
         Command::Bench(command) => bench::run(&command, out),
         Command::Exec(args) => exec::run(&args),
+        Command::Flags(args) => flags::run(&args, out),
         Command::Completions { shell } => {
             clap_complete::generate(shell, &mut self::command(), "omptgt", out);
             Ok(Exit::Success)

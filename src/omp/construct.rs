@@ -12,12 +12,13 @@ use super::process::PROCESS;
 use super::report::{self, Info};
 use super::table::Step;
 use crate::plugins::Address;
-use crate::runtime::{Arg, Error, Result};
+use crate::runtime::{Arg, Error, Kernel, Result};
 use crate::text;
 
 /// Private copies up to this size share one block and one transfer.
 const PACKED_PRIVATE: u64 = 1024;
 const PRIVATE_ALIGNMENT: u64 = 64;
+const KEPT_ENVIRONMENT: usize = 1 << 20;
 
 /// A directive without a kernel. `target data` is an entry and an exit.
 #[derive(Debug, Clone, Copy)]
@@ -188,7 +189,10 @@ pub unsafe fn target(
         let Some(device) = PROCESS.for_construct(device)? else { return Ok(false) };
         // SAFETY: by the caller's promise.
         let mut items = unsafe { arguments.clauses.items(arguments.count as usize)? };
+        device.load_libraries()?;
+        let region = device.region(region)?;
         let request = Request {
+            has_our_runtime: region.has_our_runtime,
             has_teams: teams != -1,
             teams: arguments.teams,
             threads: arguments.threads,
@@ -198,7 +202,9 @@ pub unsafe fn target(
             most_threads: PROCESS.settings.most_threads,
         };
         let convention = arguments.convention(device.info.limits.is_some())?;
-        run_region(device, construct, (region, convention), &request, &mut items).map(|()| true)
+        let outcome = run_region(device, construct, (region.kernel()?, convention), &request, &mut items);
+        region.output.iter().for_each(|ring| ring.print(outcome.is_err()));
+        outcome.map(|()| true)
     };
     run().map_err(|error| construct.blame(error))
 }
@@ -206,13 +212,10 @@ pub unsafe fn target(
 fn run_region(
     device: &'static Device,
     construct: Construct,
-    (region, convention): (Address, Convention),
+    (kernel, convention): (&Kernel, Convention),
     request: &Request,
     items: &mut [Item],
 ) -> Result<()> {
-    device.load_libraries()?;
-    let region = device.region(region)?;
-    let kernel = region.kernel()?;
     construct.announce(device, items);
     let mut job = Job::start(device, Some(construct), Some(kernel))?;
     let (entry, entering) = plan(device, items, None, |planner, items| planner.enter(items));
@@ -240,7 +243,8 @@ fn run_region(
     let pointers: Vec<_>;
     let arguments: Vec<_> = match convention {
         Convention::EnvironmentFirst => {
-            let environment = environment(&mut job, kernel.info(), &mut scratch)?;
+            let environment =
+                environment(&mut job, kernel, request.has_our_runtime.then_some(dims.grid[0]), &mut scratch)?;
             [environment].into_iter().chain(values).map(Arg::from).collect()
         }
         Convention::ArrayOfPointers => {
@@ -268,14 +272,25 @@ fn run_region(
 type Scratch = Vec<(Memory, bool)>;
 
 /// The kernel's hidden first parameter, which it reads only for a reduction across teams.
-fn environment(job: &mut Job, kernel: &crate::image::Kernel, scratch: &mut Scratch) -> Result<Address> {
-    let Some(region) = kernel.openmp.filter(|region| region.reduction_size > 0) else {
+///
+/// `teams` is given for our device runtime. That leaves the memory fit for the next kernel, which saves a copy.
+fn environment(job: &mut Job, kernel: &Kernel, teams: Option<u32>, scratch: &mut Scratch) -> Result<Address> {
+    let Some(region) = kernel.info().openmp.filter(|region| region.reduction_size > 0) else {
         return Ok(Address::MAX);
     };
-    let memory = job.open.heap.take(launch_plan::environment_size(Some(&region)))?;
+    let size = launch_plan::environment_size(&region, teams.unwrap_or(region.reduction_records));
+    let is_kept = teams.is_some() && size <= KEPT_ENVIRONMENT;
+    if let Some(kept) = job.lane().environment.as_ref().filter(|_| is_kept) {
+        return Ok(kept.address);
+    }
+    let memory = job.open.heap.take(if is_kept { KEPT_ENVIRONMENT } else { size })?;
     let address = memory.address;
-    scratch.push((memory, false));
-    job.lane().send_bytes(address, &launch_plan::environment_header(address))?;
+    job.lane().send_bytes(address, &launch_plan::environment_header(address, teams.is_some()))?;
+    if is_kept {
+        job.lane().environment = Some(memory)
+    } else {
+        scratch.push((memory, false))
+    }
     Ok(address)
 }
 

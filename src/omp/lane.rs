@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use parking_lot::RwLock;
 
 use super::crew::Crew;
+use super::heap::Memory;
 use super::host_memory;
 use super::process::PROCESS;
 use crate::plugins::{Address, Locked};
@@ -35,6 +36,8 @@ pub(super) struct Lane {
     pub stream: Stream,
     /// Its work runs on the calling thread.
     pub is_inline: bool,
+    /// For the kernels of our device runtime that reduce across teams.
+    pub environment: Option<Memory>,
     scratch: Option<PinnedBuffer>,
     used: usize,
     /// Copies from the scratch memory to the program's, due when the stream has caught up.
@@ -52,7 +55,7 @@ impl Lane {
         let inline = wants_inline.then(|| device.inline_stream()).flatten();
         let is_inline = inline.is_some();
         let stream = inline.map_or_else(|| device.stream(), Ok)?;
-        Ok(Self { stream, is_inline, scratch: None, used: 0, owed: Vec::new() })
+        Ok(Self { stream, is_inline, environment: None, scratch: None, used: 0, owed: Vec::new() })
     }
 
     fn slot(&mut self, len: usize) -> Result<Address> {

@@ -10,6 +10,12 @@ const THREADS_PER_TEAM: u32 = 128;
 /// For a loop on NVIDIA, more than are resident at once, which evens out the end of the kernel.
 const LOOP_TEAMS_PER_NVIDIA_UNIT: u32 = 24;
 const FEWEST_LOOP_THREADS: u32 = 32;
+/// With our device runtime a team costs little, and a reduction costs a record for each.
+const OUR_LOOP_TEAMS_PER_NVIDIA_UNIT: u32 = 256;
+const OUR_REDUCING_TEAMS_PER_NVIDIA_UNIT: u32 = 16;
+const OUR_TEAMS_PER_AMD_UNIT: u32 = 8;
+/// Unless a clause asks for more teams.
+const MOST_RECORD_BYTES: u32 = 256 << 20;
 /// The room for the fields of a launch environment, in front of its reduction buffer.
 const ENVIRONMENT_HEADER: usize = 256;
 
@@ -35,6 +41,7 @@ pub(super) struct Request {
     pub shared: u32,
     pub most_teams: Option<u32>,
     pub most_threads: Option<u32>,
+    pub has_our_runtime: bool,
 }
 
 fn clause(value: i32) -> Option<u32> {
@@ -68,15 +75,26 @@ pub(super) fn dims(kernel: &Kernel, limits: &Limits, request: &Request) -> Dims 
     let most_threads = caps.into_iter().flatten().fold(limits.max_threads, u32::min);
     let mut threads = asked.map_or(preferred, |asked| asked + main_warp).min(most_threads).max(1);
 
-    let usual = limits.compute_units * if is_nvidia { LOOP_TEAMS_PER_NVIDIA_UNIT } else { TEAMS_PER_UNIT };
-    let usual = u64::from(request.most_teams.unwrap_or(usual).max(1));
+    let per_unit = match (request.has_our_runtime, is_nvidia) {
+        (false, true) => LOOP_TEAMS_PER_NVIDIA_UNIT,
+        (false, false) => TEAMS_PER_UNIT,
+        (true, true) if region.reduction_size > 0 || request.trips == 0 => OUR_REDUCING_TEAMS_PER_NVIDIA_UNIT,
+        (true, true) => OUR_LOOP_TEAMS_PER_NVIDIA_UNIT,
+        (true, false) => OUR_TEAMS_PER_AMD_UNIT,
+    };
+    let mut usual = request.most_teams.unwrap_or(limits.compute_units * per_unit);
+    if request.has_our_runtime {
+        usual = usual.min(MOST_RECORD_BYTES.checked_div(region.reduction_size).unwrap_or(usual));
+    }
+    let usual = u64::from(usual.max(1));
     let teams = match (clause(request.teams[0]), region.mode) {
         _ if !request.has_teams => 1,
         (_, ExecutionMode::SpmdNoLoop) if request.trips > 0 => request.trips.div_ceil(threads.into()),
         (Some(teams), _) => teams.into(),
         _ if request.trips == 0 => usual,
         (_, ExecutionMode::Spmd) => {
-            if asked.is_none() {
+            // Our runtime is fastest with the threads that clang has cut the loop for.
+            if asked.is_none() && !request.has_our_runtime {
                 // A short loop is spread over more units.
                 let enough = request.trips.div_ceil(usual).min(threads.into()).next_power_of_two() as u32;
                 threads = threads.min(enough.max(FEWEST_LOOP_THREADS));
@@ -90,21 +108,35 @@ pub(super) fn dims(kernel: &Kernel, limits: &Limits, request: &Request) -> Dims 
     Dims { shared: request.shared, ..Dims::linear(teams.min(most_teams.into()) as u32, threads) }
 }
 
-pub(super) fn environment_size(kernel: Option<&OpenMpKernel>) -> usize {
-    let records =
-        kernel.map_or(0, |kernel| kernel.reduction_size as usize * kernel.reduction_records as usize);
-    ENVIRONMENT_HEADER.saturating_add(records)
+/// LLVM's device runtime has the records that clang planned, and ours has one for each team.
+pub(super) fn environment_size(kernel: &OpenMpKernel, records: u32) -> usize {
+    ENVIRONMENT_HEADER + kernel.reduction_size as usize * records as usize
 }
 
-/// Two counters, and the address of the buffer for a reduction across teams, from LLVM 19 to 22.
-pub(super) fn environment_header(address: Address) -> [u8; 16] {
-    (u128::from(address + ENVIRONMENT_HEADER as u64) << 64).to_le_bytes()
+/// Counters that start at 0, the address of the records, and whether there is one for each team. From LLVM 19 to 22,
+/// its device runtime reads only the first 16 bytes; ours has the rest in `device-rtl/src/reduction.rs`.
+pub(super) fn environment_header(
+    address: Address,
+    has_record_for_each_team: bool,
+) -> [u8; ENVIRONMENT_HEADER] {
+    let mut header = [0; ENVIRONMENT_HEADER];
+    header[8..16].copy_from_slice(&(address + ENVIRONMENT_HEADER as u64).to_le_bytes());
+    header[16] = has_record_for_each_team.into();
+    header
 }
 
-/// The memory behind a region's hidden first parameter.
-pub(crate) fn launch_environment(kernel: Option<&OpenMpKernel>, stream: &mut Stream) -> Result<Buffer> {
-    let environment = stream.device().alloc(environment_size(kernel))?;
-    stream.write(&environment.slice(0..16)?, &environment_header(environment.address()))?;
+/// The memory behind a region's hidden first parameter, for either device runtime.
+pub(crate) fn launch_environment(
+    kernel: Option<&OpenMpKernel>,
+    dims: &Dims,
+    stream: &mut Stream,
+) -> Result<Buffer> {
+    let size = |kernel: &OpenMpKernel| environment_size(kernel, kernel.reduction_records.max(dims.grid[0]));
+    let environment = stream.device().alloc(kernel.map_or(ENVIRONMENT_HEADER, size))?;
+    stream.write(
+        &environment.slice(0..ENVIRONMENT_HEADER)?,
+        &environment_header(environment.address(), true),
+    )?;
     Ok(environment)
 }
 

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `abi`, `libomp` | clang's structures and what differs between LLVM versions; calls into libomp |
 //! | `process`, `library`, `host_image`, `device` | registered programs, device numbers, and loading images |
+//! | `loaded`, `device_output` | what the device runtime in an image needs, and `printf` on AMD |
 //! | `item`, `table`, `mapping` | map clauses, the present table, and what each construct does to it |
 //! | `construct`, `routines`, `interop`, `launch_plan` | the directives and the `omp_target_*` routines |
 //! | `job`, `lane`, `crew`, `heap` | device work, its stream, its copies, and its memory |
@@ -19,6 +20,7 @@ pub mod abi;
 pub mod construct;
 mod crew;
 mod device;
+mod device_output;
 mod heap;
 mod host_image;
 mod host_memory;
@@ -29,6 +31,7 @@ mod lane;
 pub(crate) mod launch_plan;
 mod libomp;
 mod library;
+mod loaded;
 mod mapping;
 mod ompt;
 pub mod process;

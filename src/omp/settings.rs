@@ -9,6 +9,8 @@ pub(crate) const PROFILE_VARIABLE: &str = "OMPTGT_PROFILE";
 pub(crate) const TRACE_VARIABLE: &str = "OMPTGT_TRACE";
 /// As many as LLVM's library offers, since programs built for the CPU may count on them.
 const HOST_DEVICES: usize = 4;
+/// As libomp reads it.
+const TRUE: [&str; 6] = ["true", "on", "1", ".true.", ".t.", "yes"];
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +26,7 @@ pub(super) struct Settings {
     pub info: u32,
     pub most_teams: Option<u32>,
     pub most_threads: Option<u32>,
+    pub cancellation: bool,
     pub stack_size: Option<usize>,
     pub heap_size: Option<usize>,
     pub shared_size: u32,
@@ -69,6 +72,8 @@ impl Settings {
             info: number::<i64>("LIBOMPTARGET_INFO")?.unwrap_or(0) as u32,
             most_teams: cap("OMP_NUM_TEAMS"),
             most_threads: cap("OMP_TEAMS_THREAD_LIMIT"),
+            cancellation: text("OMP_CANCELLATION")
+                .is_some_and(|value| TRUE.contains(&&*value.to_lowercase())),
             stack_size: number("LIBOMPTARGET_STACK_SIZE")?,
             heap_size: number("LIBOMPTARGET_HEAP_SIZE")?,
             shared_size: number("LIBOMPTARGET_SHARED_MEMORY_SIZE")?.unwrap_or(0),

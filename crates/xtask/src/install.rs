@@ -1,14 +1,21 @@
-//! Installs the program, the OpenMP libraries and the manual pages.
+//! Installs the program, the OpenMP runtimes, the manual pages and shell completions.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use crate::device_rtl::{self, HOW_TO_GET_LLVM, LLVM, Tools};
+
 /// Those of `omptgt::omp::abi::LLVM_VERSIONS`; the OpenMP tests fail if the two differ.
 const LLVM_VERSIONS: [u32; 5] = [19, 20, 21, 22, 23];
 /// What Rust's standard library needs of the system.
 const SYSTEM_LIBRARIES: [&str; 5] = ["-lgcc_s", "-lpthread", "-lrt", "-lm", "-ldl"];
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/omptgt"),
+    ("fish", "share/fish/vendor_completions.d/omptgt.fish"),
+    ("zsh", "share/zsh/site-functions/_omptgt"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +30,12 @@ pub struct Args {
 pub fn install(args: &Args) -> Result<()> {
     let prefix = std::path::absolute(&args.prefix)?;
     install_into(&prefix, &args.profile)?;
+    match Tools::find() {
+        Some(tools) => install_device_runtime(&tools, &prefix)?,
+        None => {
+            eprintln!("warning: the device runtime is left out, as it needs LLVM {LLVM}; {HOW_TO_GET_LLVM}")
+        }
+    }
     println!("installed in {}", prefix.display());
     Ok(())
 }
@@ -38,7 +51,10 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
     };
     let (program, archive) = (find("omptgt")?, find("libomptarget.a")?);
 
-    replace(&bin.join("omptgt"), |new| Ok(sh.copy_file(program, new)?))?;
+    copy(program, &bin.join("omptgt"))?;
+    for (shell, file) in COMPLETIONS {
+        sh.write_file(prefix.join(file), cmd!(sh, "{program} completions {shell}").read()? + "\n")?;
+    }
     let linker = std::env::var("CC").unwrap_or_else(|_| "cc".into());
     let strip = if profile == "release" { "-s" } else { "-Wl,--strip-debug" };
     for soname in LLVM_VERSIONS.map(|version| format!("libomptarget.so.{version}.1")) {
@@ -55,6 +71,19 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
     sh.read_dir("man")?.iter().try_for_each(|page| Ok(sh.copy_file(page, &pages)?))
 }
 
+/// Fills `lib/omptgt` with all that `omptgt flags` names.
+pub fn install_device_runtime(tools: &Tools, prefix: &Path) -> Result<()> {
+    let (sh, folder) = (Shell::new()?, prefix.join("lib/omptgt"));
+    device_rtl::build(tools, &folder)?;
+    // The linker looks for this name. In `lib` itself, clangs of other versions would find it too.
+    sh.write_file(folder.join("libomptarget.so"), format!("INPUT(-l:libomptarget.so.{LLVM}.1)\n"))?;
+    // They let clang borrow these headers of another version without seeing the rest of its folder.
+    for header in ["omp.h", "omp-tools.h"] {
+        sh.write_file(folder.join("include").join(header), format!("#include <include/{header}>\n"))?;
+    }
+    Ok(())
+}
+
 /// Builds the program and the static library, and gives the paths of all that Cargo made.
 fn build(sh: &Shell, profile: &str) -> Result<Vec<PathBuf>> {
     let (cargo, format) = (env!("CARGO"), "--message-format=json-render-diagnostics");
@@ -67,6 +96,10 @@ fn build(sh: &Shell, profile: &str) -> Result<Vec<PathBuf>> {
         files.extend(names.filter_map(|name| name.as_str()).map(PathBuf::from));
     }
     Ok(files)
+}
+
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
+    replace(to, |new| Ok(Shell::new()?.copy_file(from, new)?))
 }
 
 /// Writes beside the file and renames, as writing into it would crash the programs that are using it.

@@ -5,6 +5,8 @@ mod amd_tests;
 mod bench_gpu;
 mod bench_inspect;
 mod compare_driver;
+mod device_rtl;
+mod dist;
 mod fixtures;
 mod install;
 mod openmp;
@@ -27,9 +29,13 @@ enum Task {
     BenchInspect(bench_inspect::Args),
     /// Compare the verdicts of `check` with what NVIDIA's driver loads
     CompareDriver(compare_driver::Args),
+    /// Build the OpenMP device runtime for NVIDIA and AMD
+    DeviceRtl(device_rtl::Args),
+    /// Make an archive that works wherever it is unpacked
+    Dist(dist::Args),
     /// Rebuild the committed compiler outputs from their sources
     Fixtures(fixtures::Args),
-    /// Install the program, the OpenMP libraries and the manual pages
+    /// Install the program, the OpenMP runtimes, the manual pages and shell completions
     Install(install::Args),
     /// Build the OpenMP test programs with clang, and run them on our library
     Openmp(openmp::Args),
@@ -47,6 +53,8 @@ fn main() -> anyhow::Result<()> {
         Task::BenchGpu(args) => bench_gpu::run(&args),
         Task::BenchInspect(args) => bench_inspect::run(&args),
         Task::CompareDriver(args) => compare_driver::run(&args),
+        Task::DeviceRtl(args) => device_rtl::run(&args),
+        Task::Dist(args) => dist::run(&args),
         Task::Fixtures(args) => fixtures::build(&args),
         Task::Install(args) => install::install(&args),
         Task::Openmp(args) => openmp::test(&args),

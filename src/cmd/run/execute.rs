@@ -87,7 +87,7 @@ impl Session<'_> {
         let info = self.kernel.info();
         let environment = info
             .is_openmp_region()
-            .then(|| launch_plan::launch_environment(info.openmp.as_ref(), &mut self.stream))
+            .then(|| launch_plan::launch_environment(info.openmp.as_ref(), &self.dims, &mut self.stream))
             .transpose()?;
         let mut values: Vec<Arg> = environment.iter().map(Arg::from).collect();
         for (argument, buffer) in self.arguments.iter().zip(&self.buffers) {

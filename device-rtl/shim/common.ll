@@ -1,0 +1,20 @@
+; What both vendors have alike. Each has the rest of src/arch/gpu.rs in a file of its own.
+
+; The host finds it by name, so it must outlive the optimiser.
+@__omptgt_device_settings = weak protected addrspace(4) externally_initialized global [7 x i64] zeroinitializer, align 8
+@llvm.used = appending global [1 x ptr] [ptr addrspacecast (ptr addrspace(4) @__omptgt_device_settings to ptr)], section "llvm.metadata"
+
+define ptr @gpu.settings() alwaysinline {
+  ret ptr addrspacecast (ptr addrspace(4) @__omptgt_device_settings to ptr)
+}
+
+define void @gpu.trap() alwaysinline {
+  call void @llvm.trap()
+  unreachable
+}
+
+@dynamic_shared = external addrspace(3) global [0 x i8], align 16
+
+define hidden ptr @llvm_omp_target_dynamic_shared_alloc() alwaysinline {
+  ret ptr addrspacecast (ptr addrspace(3) @dynamic_shared to ptr)
+}

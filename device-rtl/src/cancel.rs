@@ -1,0 +1,68 @@
+//! Cancellation, which happens only if `OMP_CANCELLATION` is true.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::thread::{BORN_SPMD, GROUP_CANCELLED, IN_DISTRIBUTE, LEAVING, Thread};
+use crate::{Opaque, arch};
+
+pub const PARALLEL: u32 = 1;
+pub const LOOP: u32 = 2;
+const SECTIONS: u32 = 3;
+pub const TASKGROUP: u32 = 4;
+
+per_team! {
+    /// A bit for each kind of construct.
+    static CANCELLED: AtomicU32;
+}
+
+pub fn is_on() -> bool {
+    arch::settings().cancellation != 0
+}
+
+/// The region of a `distribute parallel for` has no place for `cancel parallel`, and so pays nothing for it.
+pub fn threads_may_leave(thread: Thread) -> bool {
+    !(thread.has(BORN_SPMD) && thread.has(IN_DISTRIBUTE)) && is_on()
+}
+
+pub fn reset() {
+    // SAFETY: a barrier follows. A plain store lets the optimiser drop the variable where nothing reads it.
+    unsafe { CANCELLED.as_ptr().write(0) };
+}
+
+/// When all threads are at a barrier, as they are after any loop that can be cancelled.
+pub fn end_loop() {
+    CANCELLED.fetch_and(!(1 << LOOP | 1 << SECTIONS), Relaxed);
+}
+
+/// Whether a thread may have left the region, and so will never do its part.
+pub fn is_region_cancelled(thread: Thread) -> bool {
+    threads_may_leave(thread) && CANCELLED.load(Relaxed) & 1 << PARALLEL != 0
+}
+
+fn leave(thread: Thread, kind: u32) -> i32 {
+    thread.with_if(kind == PARALLEL, LEAVING).with_if(kind == TASKGROUP, GROUP_CANCELLED).set();
+    1
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __kmpc_cancel(_: Opaque, _: i32, kind: u32) -> i32 {
+    let thread = Thread::get();
+    if !is_on() {
+        return 0;
+    }
+    if thread.is_in_team() && kind != TASKGROUP {
+        CANCELLED.fetch_or(1 << kind, Relaxed);
+    }
+    leave(thread, kind)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn __kmpc_cancellationpoint(_: Opaque, _: i32, kind: u32) -> i32 {
+    let thread = Thread::get();
+    let is_cancelled = match kind {
+        TASKGROUP => thread.has(GROUP_CANCELLED),
+        _ => is_on() && thread.is_in_team() && CANCELLED.load(Relaxed) & 1 << kind != 0,
+    };
+    if is_cancelled { leave(thread, kind) } else { 0 }
+}

@@ -1,0 +1,88 @@
+//! Parallel regions.
+
+use core::ptr::without_provenance_mut;
+
+use crate::kernel::{self, Wrapper};
+use crate::static_loop::Chunks;
+use crate::thread::{ALL_CHUNKS, BORN_SPMD, COPIES_DIFFER, IN_DISTRIBUTE, SPMD, Thread, WHOLE_BLOCK};
+use crate::{Opaque, arch, barrier, invoke, record, report};
+
+fn team_size(outer: Thread, condition: bool, clause: i32) -> u32 {
+    let (controls, limit) = (record::controls(), kernel::thread_limit(outer));
+    match (clause, controls.threads) {
+        _ if !condition || outer.level() > 0 || controls.is_serial => 1,
+        (1.., _) => limit.min(clause as u32),
+        (_, 1..) => limit.min(controls.threads),
+        _ => limit,
+    }
+}
+
+/// # Safety
+/// There are `count` arguments, which `region` takes after two pointers to numbers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __kmpc_parallel_60(
+    _: Opaque,
+    _: i32,
+    condition: i32,
+    threads: i32,
+    _binding: i32,
+    region: Opaque,
+    wrapper: Option<Wrapper>,
+    arguments: *mut Opaque,
+    count: usize,
+    is_strict: i32,
+) {
+    if count > invoke::MAX_ARGUMENTS {
+        invoke::too_many();
+    }
+    // SAFETY: by the caller's promise; clang fills the array anew for each call.
+    let arguments =
+        if count == 0 { &mut [] } else { unsafe { core::slice::from_raw_parts_mut(arguments, count) } };
+    let outer = Thread::get();
+    let size = team_size(outer, condition != 0, threads);
+    if is_strict != 0 && condition != 0 && threads != size as i32 {
+        report::fail(c"a parallel region cannot have the threads that num_threads(strict) asks for");
+    }
+    let is_outermost = outer.level() == 0;
+    let inner = if is_outermost { outer.in_team_of(size) } else { outer.nested() };
+    if !outer.has(SPMD) && size > 1 {
+        kernel::fork(inner, wrapper, arguments);
+        return outer.set();
+    }
+
+    // The region is inlined wherever it is called, so all other cases share one call.
+    let is_collective = is_outermost && outer.has(SPMD);
+    let mut chunks = Chunks::of(outer, arguments);
+    let is_own_work = chunks.is_some() || !outer.has(IN_DISTRIBUTE);
+    let after = outer.with_if(is_outermost && outer.has(BORN_SPMD) && is_own_work, COPIES_DIFFER);
+    if chunks.as_ref().is_some_and(Chunks::is_put_off) {
+        return;
+    }
+    if is_collective {
+        barrier::reset();
+        arch::sync_block_aligned();
+    }
+    loop {
+        let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
+        if let (Some(chunks), [first, last, ..]) = (&chunks, &mut *arguments) {
+            let span = chunks.span(offers_all);
+            [*first, *last] =
+                [without_provenance_mut(span.first as usize), without_provenance_mut(span.last as usize)];
+        }
+        let mut took_all = false;
+        if !is_collective || arch::thread_id() < size || inner.has(WHOLE_BLOCK) {
+            inner.with_if(offers_all, ALL_CHUNKS).set();
+            // SAFETY: by the caller's promise.
+            unsafe { invoke::invoke(region, arguments) };
+            took_all = offers_all && !Thread::get().has(ALL_CHUNKS);
+            barrier::depart();
+            record::close();
+        }
+        if is_collective {
+            arch::sync_block_aligned();
+        }
+        if took_all || !chunks.as_mut().is_some_and(Chunks::advance) {
+            return after.set();
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! What the host tells an image. Programs keep the layout that they were built with, so fields are only appended.
+
+/// The variable `__omptgt_device_settings`, which the host fills before the first launch.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct Settings {
+    /// Also the host's own number.
+    pub device_count: u32,
+    /// The number of this device.
+    pub device_number: u32,
+    /// Ticks of the clock in a second.
+    pub clock_rate: u64,
+    /// 1 if `OMP_CANCELLATION` is true.
+    pub cancellation: u64,
+    /// On AMD, the address of the memory for `malloc`.
+    pub heap: u64,
+    /// Its bytes.
+    pub heap_size: u64,
+    /// On AMD, the address of the host's ring for `printf`.
+    pub ring: u64,
+    /// Its 8-byte words, which are a power of two, not counting the two at its start.
+    pub ring_words: u64,
+}
