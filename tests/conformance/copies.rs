@@ -8,7 +8,7 @@ pub fn noise(len: usize) -> Vec<u8> {
     bytes
 }
 
-fn round_trip(rig: &Rig, len: usize) {
+pub fn round_trip(rig: &Rig, len: usize) {
     let (data, mut stream) = (noise(len), rig.stream());
     let (first, second) = (rig.device.alloc(len).unwrap(), rig.device.alloc(len).unwrap());
     stream.write(&first, &data).unwrap();

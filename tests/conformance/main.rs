@@ -4,10 +4,12 @@
 
 mod copies;
 mod cuda_only;
+mod exhaustion;
 mod kernels;
 mod ordering;
-#[cfg(target_os = "linux")]
+mod process;
 mod simulated;
+mod soak;
 
 use std::fs::File;
 

@@ -48,6 +48,19 @@ fn threads_share_mappings_and_nowait_regions_overlap() {
 
 #[test]
 #[ignore = "needs clang"]
+fn a_soak_of_many_threads_ends_with_right_results_and_flat_memory() {
+    Program::build("soak.c", &[]).run(&["2"]).passed().said(&["start", "middle", "end", "nowait chains"]);
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn a_program_recovers_from_running_out_of_device_memory() {
+    let run = Program::build("soak.c", &[]).run(&["exhaust"]);
+    run.passed().said(&["omp_target_alloc: cannot allocate", "ran out after"]);
+}
+
+#[test]
+#[ignore = "needs clang"]
 fn any_number_of_teams_and_threads_runs_within_the_environments_caps() {
     Program::build("launch.c", &[]).run(&["OMP_NUM_TEAMS=2", "OMP_TEAMS_THREAD_LIMIT=3", "2", "3"]).passed();
 }

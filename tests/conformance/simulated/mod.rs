@@ -12,23 +12,24 @@ mod ordering;
 mod stress;
 
 use std::ffi::{CStr, c_char};
-use std::process::Command;
 
 use libloading::os::unix::Library;
 use omptgt::runtime::{Buffer, Device, Dims, Kernel, Options, Runtime, Stream};
 
+use crate::process::alone;
 use crate::{Rig, fixture, launch, load};
 
 const MISSING: &str = "the simulator is not loaded; run this through `cargo xtask amd-sim`";
 
-/// Reads one of the simulator's counters.
-fn count(name: &CStr) -> u64 {
+/// Reads one of the simulator's counters, if it is loaded.
+pub fn try_count(name: &CStr) -> Option<u64> {
     // SAFETY: that is the function's type.
-    unsafe {
-        Library::this().get::<extern "C" fn(*const c_char) -> u64>("amd_sim_get").expect(MISSING)(
-            name.as_ptr(),
-        )
-    }
+    let get = unsafe { Library::this().get::<extern "C" fn(*const c_char) -> u64>("amd_sim_get") };
+    Some(get.ok()?(name.as_ptr()))
+}
+
+fn count(name: &CStr) -> u64 {
+    try_count(name).expect(MISSING)
 }
 
 /// Changes one of the simulator's settings.
@@ -56,20 +57,6 @@ impl Drop for Hold {
     fn drop(&mut self) {
         set(c"hold", 0);
     }
-}
-
-/// Runs the calling test's body in a process of its own, because switches, counters and faults are a process's.
-fn alone(body: impl FnOnce()) {
-    const MARK: &str = "OMPTGT_TEST_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let test = std::thread::current().name().unwrap().to_owned();
-    let mut command = Command::new("timeout");
-    command.arg("300").arg(std::env::current_exe().unwrap()).args(["--ignored", "--exact", &test]);
-    let output = command.env(MARK, "1").output().unwrap();
-    let [out, errors] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success() && out.contains(" 1 passed"), "{}\n{out}\n{errors}", output.status);
 }
 
 /// The first GPU, with the kernels of `amd.c`.

@@ -6,6 +6,7 @@ use std::thread;
 use omptgt::runtime::{Buffer, Device, Kernel, PinnedBuffer, Stream};
 
 use super::{Hold, alone, count, folded, queue_fold, rig, second_gpu};
+use crate::process::heap_in_use;
 use crate::{bytes_of, read};
 
 const THREADS: usize = 8;
@@ -138,12 +139,6 @@ fn in_parallel(lanes: &mut [Lane], work: impl Fn(&mut Lane) + Sync) {
     });
 }
 
-fn heap_in_use() -> usize {
-    // SAFETY: it only reads the allocator's statistics.
-    let info = unsafe { libc::mallinfo2() };
-    info.uordblks + info.hblkhd
-}
-
 #[test]
 #[ignore = "needs `cargo xtask amd-sim`"]
 fn eight_threads_get_right_results_and_leak_nothing() {
@@ -178,6 +173,10 @@ fn eight_threads_get_right_results_and_leak_nothing() {
             }
         });
         // Even the smallest leak for each operation would be 32 bytes of the heap.
-        assert!(heap_in_use() < heap_before + 4 * OPERATIONS, "{heap_before} bytes became {}", heap_in_use());
+        assert!(
+            heap_in_use() < heap_before + 4 * OPERATIONS as u64,
+            "{heap_before} bytes became {}",
+            heap_in_use()
+        );
     });
 }
