@@ -108,7 +108,7 @@ pub unsafe fn pin(address: Address, len: usize, device: i32) -> Result<Address> 
     let Some(device) = PROCESS.for_routine(device)?.filter(|_| len > 0) else { return Ok(address) };
     // SAFETY: by the caller's promise.
     let lock = unsafe { device.open()?.runtime.raw().lock(address_of(address, 0)?, len)? };
-    let seen_at = lock.address;
+    let seen_at = lock.for_kernels;
     device.pinned.write().insert(address, Pinned { len, lock: Some(lock) });
     Ok(seen_at)
 }

@@ -7,6 +7,7 @@ pub(crate) mod cuda;
 mod error;
 pub(crate) mod host;
 mod info;
+pub(crate) mod system;
 
 use std::any::Any;
 use std::ffi::CStr;
@@ -36,8 +37,10 @@ pub(crate) enum MemoryKind {
 
 /// The caller's own memory, which stays locked until this is dropped.
 pub(crate) struct Locked {
-    /// Where the plugin's devices see it. Copies take this address as [`Side::Pinned`].
+    /// What copies take as [`Side::Pinned`].
     pub address: Address,
+    /// Where kernels see it. CUDA copies by the host's address even where the two differ.
+    pub for_kernels: Address,
     pub _guard: Box<dyn Send + Sync>,
 }
 

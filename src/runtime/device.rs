@@ -81,7 +81,10 @@ impl Device {
     /// A queue of work, independent of all others.
     pub fn stream(&self) -> Result<Stream> {
         let idle = self.0.idle_streams.lock().pop();
-        Ok(Stream::new(self.clone(), idle.map_or_else(|| self.0.raw.stream(), Ok)?))
+        Ok(Stream::new(
+            self.clone(),
+            idle.map_or_else(|| self.0.memory.making_room(|| self.0.raw.stream()), Ok)?,
+        ))
     }
 
     /// Loads the best fit among `images`, which are alternatives such as those of one container.

@@ -17,7 +17,7 @@ pub struct Event {
 impl Event {
     pub(super) fn new(device: &Device, timed: bool) -> Result<Self> {
         let idle = device.0.idle_events[usize::from(timed)].lock().pop();
-        let raw = idle.map_or_else(|| device.0.raw.event(timed), Ok)?;
+        let raw = idle.map_or_else(|| device.0.memory.making_room(|| device.0.raw.event(timed)), Ok)?;
         Ok(Self { device: device.clone(), raw: Some(raw), timed })
     }
 

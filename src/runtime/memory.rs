@@ -65,7 +65,9 @@ impl fmt::Debug for Buffer {
 pub struct PinnedBuffer {
     pub(super) device: Device,
     pub(super) block: Owner,
-    host: Address,
+    pub(super) host: Address,
+    /// What copies take.
+    pub(super) for_copies: Address,
     address: Address,
     len: usize,
 }
@@ -80,7 +82,8 @@ impl PinnedBuffer {
     pub(super) fn zeroed(device: Device, block: Block, len: usize) -> Self {
         // SAFETY: the block is host memory of at least `len` bytes, and has no other user.
         unsafe { (block.address as *mut u8).write_bytes(0, len) };
-        Self { device, host: block.address, address: block.address, block: Arc::new(block), len }
+        let address = block.address;
+        Self { device, host: address, for_copies: address, address, block: Arc::new(block), len }
     }
 
     pub(super) fn lent(device: Device, memory: impl AsMut<[u8]> + Send + Sync + 'static) -> Result<Self> {
@@ -91,8 +94,9 @@ impl PinnedBuffer {
         let (host, len) = (bytes.as_mut_ptr() as Address, bytes.len());
         // SAFETY: the block owns the memory, and ends the lock first.
         *lock = (len > 0).then(|| unsafe { device.0.raw.lock(host, len) }).transpose()?;
-        let address = lock.as_ref().map_or(host, |lock| lock.address);
-        Ok(Self { device, block, host, address, len })
+        let (for_copies, address) =
+            lock.as_ref().map_or((host, host), |lock| (lock.address, lock.for_kernels));
+        Ok(Self { device, block, host, for_copies, address, len })
     }
 
     /// Its size in bytes.
@@ -108,10 +112,6 @@ impl PinnedBuffer {
     /// Its address for kernels. For memory from [`Device::alloc_pinned`] that is the host's address too.
     pub fn address(&self) -> u64 {
         self.address
-    }
-
-    pub(super) fn host_address(&self) -> Address {
-        self.host
     }
 
     /// Its bytes, unless a stream may still be using them.

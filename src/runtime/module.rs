@@ -28,7 +28,8 @@ impl Module {
         // Reading it first keeps an image that is cut short away from the driver.
         let code = image.code_in(&bytes)?;
         // SAFETY: the caller trusts the image.
-        let raw = unsafe { device.0.raw.load(image.kind(), &bytes) }.map_err(|error| {
+        let load = || unsafe { device.0.raw.load(image.kind(), &bytes) };
+        let raw = device.0.memory.making_room(load).map_err(|error| {
             let unlinked = if image.is_relocatable() { ", which has not been linked," } else { "" };
             error.context(format_args!(
                 "cannot load the {} image{unlinked} on {}",
@@ -52,15 +53,17 @@ impl Module {
     /// Finds a kernel by its symbol.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         let (mut info, symbol) = find("kernel", name, &self.0.code.kernels, |kernel| &kernel.name)?;
-        let raw = self.0.raw.kernel(&symbol, &mut info).map_err(|error| error.context(printable(name)))?;
+        // A driver may load a kernel's code only now.
+        let raw = self.0.device.0.memory.making_room(|| self.0.raw.kernel(&symbol, &mut info));
+        let raw = raw.map_err(|error| error.context(printable(name)))?;
         Ok(Kernel(Arc::new(Entry { raw, info, module: self.clone() })))
     }
 
     /// Finds a variable by its symbol.
     pub fn global(&self, name: &str) -> Result<Buffer> {
         let (global, symbol) = find("variable", name, &self.0.code.globals, |global| &global.name)?;
-        let (address, len) =
-            self.0.raw.global(&symbol, global.size as usize).map_err(|e| e.context(printable(name)))?;
+        let found = self.0.device.0.memory.making_room(|| self.0.raw.global(&symbol, global.size as usize));
+        let (address, len) = found.map_err(|error| error.context(printable(name)))?;
         Ok(Buffer::new(self.0.device.clone(), address, len, self.0.clone()))
     }
 }

@@ -59,6 +59,18 @@ impl Pool {
         Ok(Block { pool: self.clone(), address, capacity })
     }
 
+    /// Does something else that takes memory of this kind. If that runs out, it gets what is idle here.
+    #[inline]
+    pub fn making_room<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => {
+                self.flush();
+                work()
+            }
+            other => other,
+        }
+    }
+
     fn flush(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
         for (capacity, addresses) in idle.by_size {

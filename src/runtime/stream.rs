@@ -110,9 +110,11 @@ impl Stream {
             arg.owner(&self.device)?.into_iter().for_each(|owner| self.hold(owner));
         }
         self.hold(kernel.0.clone());
-        // SAFETY: the caller vouches for the kernel, and we hold it and its buffers until it has completed.
-        self.submit(format_args!("{}", kernel.info().demangled), |raw| unsafe {
-            raw.launch(&*kernel.0.raw, &dims, &packed)
+        self.submit(format_args!("{}", kernel.info().demangled), |raw| {
+            // SAFETY: the caller vouches for the kernel, and we hold it and its buffers until it has completed.
+            let launch = || unsafe { raw.launch(&*kernel.0.raw, &dims, &packed) };
+            // A launch can need memory for its threads' stacks.
+            kernel.device().0.memory.making_room(launch)
         })?;
         self.args = packed;
         self.last_kernel = Some(kernel.clone());

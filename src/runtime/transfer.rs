@@ -157,8 +157,7 @@ impl Stream {
             return Ok(());
         }
         let is_reachable = pinned.device.shares_plugin_with(&self.device);
-        let host =
-            if is_reachable { Side::Pinned(pinned.address()) } else { Side::Pageable(pinned.host_address()) };
+        let host = if is_reachable { Side::Pinned(pinned.for_copies) } else { Side::Pageable(pinned.host) };
         self.hold(pinned.block.clone());
         // SAFETY: the sizes match, and while the stream holds the block nobody can borrow its bytes.
         unsafe { self.queue_host_copy(direction, buffer, host) }

@@ -102,10 +102,13 @@ pub fn dynamic_shared_memory_works(plugin: &str) {
     let rig = Rig::new(plugin);
     let mut words: Vec<u32> = (0..128).collect();
     let (data, mut stream) = (rig.buffer_of(&words), rig.stream());
-    for shared in [512, rig.device.info().limits.unwrap().max_shared as u32] {
+    // Two lookups share one function, and the smaller launch of one must not limit the other.
+    let (most, kernels) =
+        (rig.device.info().limits.unwrap().max_shared as u32, ["reverse"; 2].map(|name| rig.kernel(name)));
+    for (kernel, shared) in [(0, 512), (0, most), (1, most - 1024), (0, most)] {
         let mut dims = Dims::linear(1, 128);
         dims.shared = shared;
-        launch(&mut stream, &rig.kernel("reverse"), dims, &[(&data).into()]).unwrap();
+        launch(&mut stream, &kernels[kernel], dims, &[(&data).into()]).unwrap();
         words.reverse();
         assert_eq!(read_words(&mut stream, &data), words);
     }

@@ -13,7 +13,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 use super::Event;
 use crate::omp::libomp;
 use crate::omp::process::PROCESS;
-use crate::plugins::Address;
+use crate::plugins::{Address, system};
 
 /// Records go to the tool when this many have gathered, and at each flush.
 const BATCH: usize = 256;
@@ -83,10 +83,11 @@ struct Record {
 
 type Request = unsafe extern "C" fn(c_int, *mut *mut u8, *mut usize);
 type Complete = unsafe extern "C" fn(c_int, *mut u8, usize, Address, c_int);
+type Callbacks = (Request, Complete);
 
 #[derive(Default)]
 struct State {
-    callbacks: Option<(Request, Complete)>,
+    callbacks: Option<Callbacks>,
     /// A bit for each event.
     enabled: u64,
     is_paused: bool,
@@ -120,8 +121,7 @@ impl Tracer {
         let mut state = self.state.lock();
         let event = events.into_iter().find(|&event| state.enabled & 1 << event as u32 != 0);
         let Some(event) = event.filter(|_| state.callbacks.is_some() && !state.is_paused) else { return };
-        // SAFETY: `gettid` cannot fail.
-        let thread = unsafe { libc::gettid() } as u64;
+        let thread = system::thread_id() as u64;
         state.records.push(Record { event, time: ticks(time), thread, target_id, body });
         if state.records.len() >= BATCH {
             drop(state);
@@ -130,12 +130,19 @@ impl Tracer {
     }
 
     pub(super) fn flush(&self) {
+        self.deliver(|callbacks| *callbacks);
+    }
+
+    /// Ending and taking the records are one step, so that none is left over for the next trace.
+    pub(super) fn stop(&self) {
+        self.deliver(Option::take);
+    }
+
+    fn deliver(&self, callbacks: fn(&mut Option<Callbacks>) -> Option<Callbacks>) {
         let _delivery = self.delivery.lock();
         let mut state = self.state.lock();
-        let (Some((request, complete)), records) = (state.callbacks, std::mem::take(&mut state.records))
-        else {
-            return;
-        };
+        let Some((request, complete)) = callbacks(&mut state.callbacks) else { return };
+        let records = std::mem::take(&mut state.records);
         drop(state);
         let mut rest = &records[..];
         while !rest.is_empty() {
@@ -158,11 +165,6 @@ impl Tracer {
                 rest = later;
             }
         }
-    }
-
-    pub(super) fn stop(&self) {
-        self.flush();
-        self.state.lock().callbacks = None;
     }
 }
 

@@ -1,6 +1,7 @@
 //! The path that each copy takes. None of them makes the caller wait.
 
 use std::ptr;
+use std::sync::Arc;
 
 use hsa_sys::hsa_agent_t;
 
@@ -9,7 +10,7 @@ use super::hsa::call;
 use super::memory::{Block, Lock, pointer};
 use super::signal::Signal;
 use super::stream::{Stream, Task};
-use crate::plugins::{Address, MemoryKind, Result, Side, own};
+use crate::plugins::{Address, MemoryKind, RawStream, Result, Side, own};
 
 const RELAY_SIZE: usize = 1 << 20;
 /// A fill starts as a copy of this much from the host.
@@ -20,7 +21,7 @@ type End = (Address, hsa_agent_t);
 
 impl Stream {
     /// # Safety
-    /// As for [`RawStream::copy`](crate::plugins::RawStream::copy).
+    /// As for [`RawStream::copy`].
     pub(super) unsafe fn route_copy(&mut self, to: Side, from: Side, len: usize) -> Result<()> {
         let is_direct = match (to, from) {
             (Side::Peer(there, peer), Side::Device(here)) | (Side::Device(here), Side::Peer(there, peer)) => {
@@ -37,7 +38,7 @@ impl Stream {
                         |side| if let Side::Pageable(_) = side { Side::Pinned(lock.address) } else { side };
                     // SAFETY: by the caller's promise.
                     unsafe { self.direct(self.end(pinned(to))?, self.end(pinned(from))?, len, None)? };
-                    return self.append_job(move || drop(lock));
+                    return self.unlock_afterwards(lock);
                 }
                 false
             }
@@ -51,6 +52,13 @@ impl Stream {
                 self.relayed(to, from, len)
             }
         }
+    }
+
+    fn unlock_afterwards(&mut self, lock: Lock) -> Result<()> {
+        let lock = Arc::new(lock);
+        let in_job = lock.clone();
+        // Without a job to end it, the lock has to last here until its copy has completed.
+        self.append_job(move || drop(in_job)).or_else(|_| self.sync(None).map(drop))
     }
 
     fn end(&self, side: Side) -> Result<End> {

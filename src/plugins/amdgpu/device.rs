@@ -98,7 +98,7 @@ impl RawDevice for Device {
     unsafe fn lock(&self, host: Address, len: usize) -> Result<Locked> {
         // SAFETY: by the caller's promise.
         let lock = unsafe { Lock::new(self.0.hsa, host, len)? };
-        Ok(Locked { address: lock.address, _guard: Box::new(lock) })
+        Ok(Locked { address: lock.address, for_kernels: lock.address, _guard: Box::new(lock) })
     }
 
     unsafe fn load(&self, kind: Kind, image: &[u8]) -> Result<Box<dyn RawModule>> {

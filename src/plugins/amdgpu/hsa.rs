@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use hsa_sys::*;
 
 use super::fault;
-use crate::plugins::{Error, ErrorKind, Result};
+use crate::plugins::{Error, ErrorKind, Result, system};
 
 const LIBRARY: &str = "libhsa-runtime64.so.1";
 const DRIVER: &str = "/dev/kfd";
@@ -57,7 +57,7 @@ pub(super) unsafe extern "C" fn push_item<T>(item: T, items: *mut c_void) -> hsa
 
 /// ROCr, started. It is never shut down: its threads may call us until the process ends.
 pub(super) struct Hsa {
-    pub api: Api,
+    pub api: &'static Api,
     /// The rate of the clock in which it takes timeouts and gives times.
     pub ticks_per_second: u64,
 }
@@ -69,7 +69,8 @@ impl Hsa {
     }
 
     fn start() -> Result<Self> {
-        let mut hsa = Self { api: load()?, ticks_per_second: 0 };
+        // It stays loaded even if it fails half-way, as it may have left threads behind.
+        let mut hsa = Self { api: Box::leak(Box::new(load()?)), ticks_per_second: 0 };
         // SAFETY: it takes no arguments.
         if let Err(error) = unsafe { call!(hsa, hsa_init()) } {
             // ROCr calls a missing driver, or a missing permission, a lack of resources.
@@ -77,8 +78,6 @@ impl Hsa {
                 Err(cause) => format!("ROCr is installed, but {DRIVER} cannot be opened: {cause}"),
                 Ok(_) => error.to_string(),
             };
-            // A runtime that failed half-way may have left threads behind.
-            std::mem::forget(hsa);
             return Err(Error::new(ErrorKind::Unavailable, reason));
         }
         // SAFETY: the attribute has this type, and the handler ignores its data.
@@ -128,9 +127,7 @@ fn load() -> Result<Api> {
         // SAFETY: a library of this name is an HSA runtime.
         match unsafe { Api::load(path.as_os_str()) } {
             Ok(api) => return Ok(api),
-            Err(error) => {
-                reason = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string)
-            }
+            Err(error) => reason = system::loader_message(&error),
         }
     }
     if reason.starts_with(&format!("{LIBRARY}: cannot open")) {

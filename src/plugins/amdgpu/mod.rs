@@ -52,6 +52,8 @@ pub struct AmdOptions {
     /// Pageable memory that reaches the plugin is staged below this many bytes, and locked in place from there
     /// on; 1 MiB by default.
     pub staging_threshold: usize,
+    /// Off for OpenMP, which has to fill an image's variables first, and then runs them itself.
+    pub(crate) runs_constructors: bool,
 }
 
 impl Default for AmdOptions {
@@ -62,6 +64,7 @@ impl Default for AmdOptions {
             signal_pool: 1024,
             stack_size: 16 << 10,
             staging_threshold: 1 << 20,
+            runs_constructors: true,
         }
     }
 }

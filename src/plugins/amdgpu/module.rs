@@ -80,7 +80,7 @@ impl Module {
     }
 
     fn special_kernel(&self, name: &str) -> Result<Option<Kernel>> {
-        if self.descriptor(name).is_err() {
+        if !self.gpu.options.runs_constructors || self.descriptor(name).is_err() {
             return Ok(None);
         }
         let code = image::code::read(Kind::CodeObject, &self.image)?;

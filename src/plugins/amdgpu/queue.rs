@@ -164,11 +164,14 @@ impl Queues {
         let mut made = self.made.lock();
         match made.iter().map(|queue| (queue.packets_waiting(), queue)).min_by_key(|&(waiting, _)| waiting) {
             Some((waiting, queue)) if waiting == 0 || made.len() == self.most => Ok(queue.clone()),
-            _ => {
-                let queue = Arc::new(Queue::new(self.hsa, self.agent, self.size)?);
-                made.push(queue.clone());
-                Ok(queue)
-            }
+            busy => match Queue::new(self.hsa, self.agent, self.size).map(Arc::new) {
+                Ok(queue) => {
+                    made.push(queue.clone());
+                    Ok(queue)
+                }
+                // Other processes may have taken the GPU's queues, or its memory.
+                Err(error) => busy.map(|(_, queue)| queue.clone()).ok_or(error),
+            },
         }
     }
 }

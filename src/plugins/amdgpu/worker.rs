@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 
 use super::signal::{self, Signal};
-use crate::plugins::{Error, ErrorKind, Result};
+use crate::plugins::{Error, ErrorKind, Result, system};
 
 pub(super) struct Job {
     pub after: Vec<Signal>,
@@ -28,12 +28,7 @@ impl Worker {
                 }
             }
         };
-        let failed =
-            |error| Error::new(ErrorKind::Driver, format!("cannot start a stream's thread: {error}"));
-        Ok(Self(Some((
-            jobs,
-            thread::Builder::new().name("omptgt-amdgpu".into()).spawn(serve).map_err(failed)?,
-        ))))
+        Ok(Self(Some((jobs, system::spawn(thread::Builder::new(), "amdgpu", serve)?))))
     }
 
     pub fn send(&self, job: Job) -> Result<()> {

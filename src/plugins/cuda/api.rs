@@ -1,6 +1,6 @@
 //! The driver's entry points, resolved once.
 //!
-//! cudarc supplies the types and finds the library. Its own wrappers are not used: they panic on a missing
+//! cudarc supplies the types, and the library's other names. Its own wrappers are not used: they panic on a missing
 //! symbol, and return error codes as a closed enum, for which a code from a newer driver is undefined behaviour.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
@@ -12,6 +12,8 @@ use cudarc::driver::sys::{
 };
 
 use crate::plugins::{Error, ErrorKind, Result};
+
+const LIBRARY: &str = "libcuda.so.1";
 
 /// A `CUresult` that may hold any number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,11 +103,23 @@ impl Status {
         match self.0 {
             2 => ErrorKind::OutOfMemory,
             209 => ErrorKind::Incompatible,
-            200 | 218 | 222 | 300..=303 => ErrorKind::InvalidImage,
+            200 | 218 | 222 | 225 | 300..=303 => ErrorKind::InvalidImage,
             500 => ErrorKind::NotFound,
             701 => ErrorKind::InvalidArgument,
-            700 | 702 | 710 | 714..=719 => ErrorKind::Fault,
+            // After each of these, the context returns the same error for good.
+            214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911 => ErrorKind::Fault,
             _ => ErrorKind::Driver,
+        }
+    }
+}
+
+/// The driver's own name comes first. cudarc starts with `libcuda.so`, which may be the toolkit's stub.
+fn load() -> Option<&'static libloading::Library> {
+    // SAFETY: loading NVIDIA's driver runs only its own initialisers. `culib` panics if it is absent.
+    unsafe {
+        match libloading::Library::new(LIBRARY) {
+            Ok(library) => Some(Box::leak(Box::new(library))),
+            Err(_) => sys::is_culib_present().then(|| sys::culib()),
         }
     }
 }
@@ -119,10 +133,8 @@ impl Api {
 
     fn start() -> Result<Self> {
         let unavailable = |reason: String| Error::new(ErrorKind::Unavailable, reason);
-        // SAFETY: loading NVIDIA's driver runs only its own initialisers. `culib` panics if it is absent.
-        let library = unsafe { sys::is_culib_present().then(|| sys::culib()) };
-        let library = library
-            .ok_or_else(|| unavailable("libcuda.so.1 not found: no NVIDIA driver is installed".into()))?;
+        let library = load()
+            .ok_or_else(|| unavailable(format!("{LIBRARY} not found: no NVIDIA driver is installed")))?;
         let api = Self::resolve(library)
             .map_err(|symbol| unavailable(format!("the driver lacks {symbol}: it is older than CUDA 11")))?;
         // SAFETY: the flags must be 0.

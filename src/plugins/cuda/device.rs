@@ -100,7 +100,7 @@ impl RawDevice for Device {
             call!(api, cuMemHostRegister_v2(host as *mut _, len, flags))?;
             let registration = Box::new(Registration(self.0.clone(), host));
             call!(api, cuMemHostGetDevicePointer_v2(&mut address, host as *mut _, 0))?;
-            Ok(Locked { address, _guard: registration })
+            Ok(Locked { address: host, for_kernels: address, _guard: registration })
         }
     }
 

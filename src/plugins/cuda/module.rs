@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use cudarc::driver::sys::{CUfunction, CUfunction_attribute as Attribute, CUjit_option, CUmodule};
 use parking_lot::Mutex;
@@ -63,16 +64,12 @@ impl RawModule for Module {
         let mut handle = ptr::null_mut();
         // SAFETY: the module is loaded, and the driver writes one handle.
         unsafe { call!(api, cuModuleGetFunction(&mut handle, self.handle.0, name.as_ptr()))? };
-        let get = |attribute| {
-            let mut value = 0;
-            // SAFETY: the function is alive, and the driver writes one integer.
-            unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, handle)).map(|()| value as u32) }
-        };
+        let kernel = Kernel { handle: Handle(handle), shared_allowed: AtomicU32::new(0) };
+        let get = |attribute| kernel.get(api, attribute);
         described.registers = Some(get(Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?);
         described.shared_size = Some(get(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?.into());
         described.max_threads = Some(get(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?);
-        let shared_allowed = Mutex::new(get(Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?);
-        Ok(Box::new(Kernel { handle: Handle(handle), shared_allowed }))
+        Ok(Box::new(kernel))
     }
 
     fn global(&self, name: &CStr, _size: usize) -> Result<(Address, usize)> {
@@ -93,19 +90,33 @@ impl Drop for Module {
 
 pub(super) struct Kernel {
     pub handle: Handle<CUfunction>,
-    shared_allowed: Mutex<u32>,
+    /// The driver is known to allow at least this much dynamic shared memory.
+    shared_allowed: AtomicU32,
 }
 
 impl Kernel {
-    /// Dynamic shared memory beyond 48 KiB has to be asked for.
+    fn get(&self, api: &Api, attribute: Attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the function's module is alive, and the driver writes one integer.
+        unsafe { call!(api, cuFuncGetAttribute(&mut value, attribute, self.handle.0))? };
+        Ok(value as u32)
+    }
+
+    /// Dynamic shared memory beyond 48 KiB has to be asked for. The limit belongs to the function, which each
+    /// lookup of its name shares, so it must only ever rise.
     pub fn allow_shared(&self, api: &Api, bytes: u32) -> Result<()> {
-        let mut allowed = self.shared_allowed.lock();
-        if bytes > *allowed {
-            let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        static RAISING: Mutex<()> = Mutex::new(());
+        if bytes <= self.shared_allowed.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let _raising = RAISING.lock();
+        let attribute = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let allowed = self.get(api, attribute)?;
+        if bytes > allowed {
             // SAFETY: the function's module is alive.
             unsafe { call!(api, cuFuncSetAttribute(self.handle.0, attribute, bytes as c_int))? };
-            *allowed = bytes;
         }
+        self.shared_allowed.store(allowed.max(bytes), Ordering::Release);
         Ok(())
     }
 }

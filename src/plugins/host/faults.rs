@@ -6,7 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicI32, AtomicUsize, Ordering::SeqCst};
 
-use crate::plugins::{Error, ErrorKind, Result};
+use crate::plugins::{Error, ErrorKind, Result, system};
 
 const SIGNALS: [(c_int, &str); 6] = [
     (libc::SIGSEGV, "an illegal memory access (SIGSEGV)"),
@@ -37,7 +37,7 @@ pub(crate) fn catch() {
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`, and these calls are async-signal-safe.
     unsafe {
-        if KERNELS_RUNNING.load(SeqCst) == 0 || libc::gettid() == libc::getpid() {
+        if KERNELS_RUNNING.load(SeqCst) == 0 || system::thread_id() == libc::getpid() {
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
             return;

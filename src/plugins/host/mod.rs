@@ -97,7 +97,7 @@ impl RawDevice for Device {
     }
 
     unsafe fn lock(&self, host: Address, _len: usize) -> Result<super::Locked> {
-        Ok(super::Locked { address: host, _guard: Box::new(()) })
+        Ok(super::Locked { address: host, for_kernels: host, _guard: Box::new(()) })
     }
 
     unsafe fn load(&self, _kind: Kind, image: &[u8]) -> Result<Box<dyn RawModule>> {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_void};
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::sync::Arc;
 
 use goblin::elf::{Elf, header};
@@ -13,7 +13,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use parking_lot::Mutex;
 
 use crate::image::{self, Param, ParamType};
-use crate::plugins::{Address, Error, ErrorKind, PackedArgs, RawKernel, RawModule, Result};
+use crate::plugins::{Address, Error, ErrorKind, PackedArgs, RawKernel, RawModule, Result, system};
 use crate::text::{self, printable};
 
 pub(super) struct Module {
@@ -41,8 +41,7 @@ impl Module {
         let path = path_of(&memory);
         // SAFETY: the caller trusts the constructors.
         let library = unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-            let cause =
-                std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
+            let cause = system::loader_message(&error);
             let needs =
                 if elf.libraries.is_empty() { "no library".into() } else { text::list(&elf.libraries) };
             rejected(format!("{} (the image needs {needs})", cause.trim_start_matches(&format!("{path}: "))))
@@ -59,11 +58,12 @@ impl Module {
 }
 
 fn in_memory(image: &[u8]) -> io::Result<File> {
-    // SAFETY: the name is a C string, and the new descriptor has no other owner.
+    // SAFETY: the name is a C string, and the new descriptor has no other owner. glibc has a function for
+    // this call only from 2.27 on.
     let mut memory = unsafe {
-        match libc::memfd_create(c"omptgt-image".as_ptr(), libc::MFD_CLOEXEC) {
+        match libc::syscall(libc::SYS_memfd_create, c"omptgt-image".as_ptr(), libc::MFD_CLOEXEC) {
             -1 => return Err(io::Error::last_os_error()),
-            descriptor => File::from_raw_fd(descriptor),
+            descriptor => File::from_raw_fd(descriptor as RawFd),
         }
     };
     memory.write_all(image)?;

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use super::faults;
 use super::module::{Call, Kernel};
 use crate::plugins::{
-    Address, Dims, Error, ErrorKind, PackedArgs, RawEvent, RawKernel, RawStream, Result, Side, own,
+    Address, Dims, Error, ErrorKind, PackedArgs, RawEvent, RawKernel, RawStream, Result, Side, own, system,
 };
 
 /// What a program's main thread usually gets.
@@ -77,10 +77,8 @@ pub(super) struct Stream {
 impl Stream {
     pub fn new() -> Result<Self> {
         let (queue, receiver) = mpsc::channel();
-        let builder = thread::Builder::new().name("omptgt-stream".into()).stack_size(STACK_SIZE);
-        let failed =
-            |error| Error::new(ErrorKind::Driver, format!("cannot start a stream's thread: {error}"));
-        builder.spawn(move || receiver.into_iter().try_for_each(Work::run)).map_err(failed)?;
+        let builder = thread::Builder::new().stack_size(STACK_SIZE);
+        system::spawn(builder, "stream", move || receiver.into_iter().try_for_each(Work::run))?;
         Ok(Self { queue: Some(queue), end: None })
     }
 

@@ -14,8 +14,8 @@ use parking_lot::Mutex;
 
 use self::affinity::Affinity;
 use super::pool::{Block, Pool};
-use super::{Error, ErrorKind, Result};
-use crate::plugins::{Address, RawDevice, RawStream, Side};
+use super::{Error, Result};
+use crate::plugins::{Address, RawDevice, RawStream, Side, system};
 
 /// More threads than this gain nothing, as the bus is full.
 const MOST_THREADS: usize = 12;
@@ -134,8 +134,7 @@ impl Staging {
                 let _ = report.send(unsafe { work_on(&job, &mut slots) });
             }
         };
-        let failed = |error| Error::new(ErrorKind::Driver, format!("cannot start a staging thread: {error}"));
-        Ok((requests, thread::Builder::new().name("omptgt-staging".into()).spawn(work).map_err(failed)?))
+        Ok((requests, system::spawn(thread::Builder::new(), "staging", work)?))
     }
 }
 

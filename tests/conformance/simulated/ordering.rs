@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use super::{Hold, alone, count, folded, queue_fold, rig, rig_with, second_gpu};
+use super::{Hold, alone, count, folded, queue_fold, rig, rig_with, second_gpu, set};
 use crate::read_words;
 
 #[test]
@@ -113,5 +113,24 @@ fn streams_share_no_more_queues_than_are_allowed_and_give_them_back() {
         assert_eq!(count(c"queues"), before + 3);
         drop((hold, lanes, rig));
         assert_eq!(count(c"queues"), before);
+    });
+}
+
+#[test]
+#[ignore = "needs `cargo xtask amd-sim`"]
+fn a_busy_queue_serves_when_no_further_one_can_be_made() {
+    alone(|| {
+        let rig = rig_with(|options| options.amd.queues = 16);
+        let mut lanes: Vec<_> = (0..5).map(|_| (rig.stream(), rig.buffer_of(&[0]))).collect();
+        let (fold, before, hold) = (rig.kernel("fold"), count(c"queues"), Hold::new());
+        for (nth, (stream, data)) in (0..).zip(&mut lanes) {
+            // ROCr tries some of a queue's allocations again, so each of them gets its turn to fail.
+            set(c"fail_allocation", nth);
+            queue_fold(stream, &fold, 1, data);
+        }
+        set(c"fail_allocation", 0);
+        assert!(count(c"queues") < before + 5, "every queue was made");
+        drop(hold);
+        lanes.iter_mut().for_each(|(stream, data)| assert_eq!(read_words(stream, data), [1]));
     });
 }

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 
 static char events[4096], records[4096];
-static int devices, finalized, loads;
+static int devices, finalized, loads, is_failing;
 static ompt_id_t last_id, open_target;
 static const void *region_address;
 static void *allocated;
@@ -53,8 +53,10 @@ static void on_target(ompt_target_t kind, ompt_scope_endpoint_t endpoint, int de
 }
 
 static void on_data(ompt_id_t target, ompt_id_t id, ompt_target_data_op_t kind, void *from, int from_device, void *to, int to_device, size_t bytes, const void *caller) {
+  // The plain form has no callback for an allocation that failed.
+  if (is_failing && id == last_id + 2) last_id++;
   CHECK(target == open_target && id == ++last_id);
-  check_operation(kind, from, from_device, to, to_device, bytes, caller);
+  if (!is_failing) check_operation(kind, from, from_device, to, to_device, bytes, caller);
   note(events, "%s ", OPERATIONS[kind]);
 }
 
@@ -184,6 +186,14 @@ static void callbacks(void) {
   expect(events, "alloc to associate disassociate delete ");
 }
 
+// An operation that fails still ends, or the next one's begin would find it open.
+static void failures(void) {
+  is_failing = 1;
+  CHECK(!omp_target_alloc((size_t)1 << 60, 0) && omp_target_disassociate_ptr(a, 0));
+  is_failing = 0;
+  expect(events, strcmp(getenv("TOOL"), "plain") ? "alloc disassociate " : "disassociate ");
+}
+
 static void tracing(void) {
   CHECK(CALL(ompt_set_trace_ompt, traced, 1, 0) == ompt_set_always);
   CHECK(CALL(ompt_set_trace_ompt, traced, 1, ompt_callback_work) == ompt_set_never);
@@ -208,6 +218,7 @@ static void tracing(void) {
 int main(void) {
   CHECK(devices > 0 && devices == omp_get_num_devices());
   callbacks();
+  failures();
   tracing();
   has_ended = a[0] == 5;
 }
