@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::host_memory;
-use crate::plugins::Address;
+use crate::plugins::{Address, system};
 
 const CHUNK: usize = 64 << 10;
 const MOST_HELPERS: usize = 3;
@@ -81,7 +81,7 @@ impl Crew {
         let board = Arc::<Board>::default();
         let start = |_| {
             let board = board.clone();
-            let started = thread::Builder::new().name("omptgt-copy".into()).spawn(move || board.serve());
+            let started = system::spawn(thread::Builder::new(), "copy", move || board.serve());
             started.ok().map(|handle| handle.thread().clone())
         };
         Self { helpers: (0..helpers).filter_map(start).collect(), board }

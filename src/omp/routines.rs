@@ -10,7 +10,7 @@ use super::lane::Pinned;
 use super::libomp::{self, Dependence};
 use super::process::PROCESS;
 use super::source::Origin;
-use super::table::{Mapping, Owner};
+use super::table::{Mapping, Owner, Reference};
 use super::{construct, host_memory, report};
 use crate::plugins::{Address, MemoryKind};
 use crate::runtime::{self, Error, PinnedBuffer, Result};
@@ -53,7 +53,7 @@ pub fn allocate(space: Space, len: usize, device: i32) -> Result<Address> {
         return Ok(if len == 0 { 0 } else { (unsafe { libc::malloc(len) }) as Address });
     };
     let runtime = &device.open()?.runtime;
-    let managed = (space == Space::Shared).then(|| runtime.raw().alloc_managed(len)).flatten().transpose()?;
+    let managed = if space == Space::Shared { runtime.alloc_managed(len)? } else { None };
     let (address, allocation) = match managed {
         Some(address) => (address, Allocation::Managed(len)),
         None if space == Space::Device => {
@@ -182,7 +182,7 @@ pub fn disassociate(host: Address, device: i32) -> Result<()> {
         let entry = table.find(&(host..host)).filter(|entry| entry.owner == Some(Owner::Program));
         let entry = entry.filter(|entry| entry.mapping.host.start == host);
         let entry = entry.ok_or_else(|| Error::invalid(format!("{host:#x} has not been associated")))?;
-        if entry.count(super::table::Reference::Hold) > 0 {
+        if entry.count(Reference::Hold) > 0 {
             return Err(Error::invalid(format!("{} is held by `ompx_hold`", entry.mapping)));
         }
         let mapping = entry.mapping.clone();

@@ -10,6 +10,11 @@ impl Device {
         &*self.0.raw
     }
 
+    /// Memory that migrates between host and device, where there is such. It is freed as device memory is.
+    pub(crate) fn alloc_managed(&self, len: usize) -> Result<Option<Address>> {
+        self.0.memory.making_room(|| self.raw().alloc_managed(len).transpose())
+    }
+
     /// Whether kernels can use any address of the process. On AMD that is what xnack is for.
     pub(crate) fn reaches_pageable_memory(&self) -> bool {
         matches!(&self.info().target, Target::Gfx(gfx) if gfx.xnack == Some(true))

@@ -66,6 +66,10 @@ impl Runtime {
         self.started[index].get_or_init(start).as_ref()
     }
 
+    fn started_so_far(&self) -> impl Iterator<Item = &Started> {
+        self.started.iter().filter_map(|started| started.get()?.as_ref().ok())
+    }
+
     /// Every device in order. A plugin starts only when the iterator reaches it.
     fn each_device(&self) -> impl Iterator<Item = &DeviceInfo> {
         (0..PLUGINS.len()).filter_map(|index| self.start(index).ok()).flat_map(|started| &started.devices)
@@ -91,9 +95,9 @@ impl Runtime {
         if let Some(device) = opened.get(&info.id) {
             return Ok(device.clone());
         }
-        let started = self.started.iter().filter_map(|started| started.get()?.as_ref().ok());
-        let mut owner =
-            started.filter_map(|s| Some((&s.plugin, s.devices.iter().position(|other| other == info)?)));
+        let mut owner = self
+            .started_so_far()
+            .filter_map(|s| Some((&s.plugin, s.devices.iter().position(|other| other == info)?)));
         let (plugin, ordinal) = owner.next().expect("the device was found through its plugin");
         let raw =
             plugin.open(ordinal).map_err(|error| error.context(format_args!("cannot open {}", info.id)))?;
@@ -109,8 +113,7 @@ impl Runtime {
 
     /// The devices of the same plugin as `device`, but for itself. No other plugin is started.
     pub(crate) fn peers(&self, device: &DeviceInfo) -> impl Iterator<Item = &DeviceInfo> {
-        let started = self.started.iter().filter_map(|started| started.get()?.as_ref().ok());
-        started
+        self.started_so_far()
             .flat_map(|started| &started.devices)
             .filter(move |other| other.plugin() == device.plugin() && *other != device)
     }

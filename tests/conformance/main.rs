@@ -46,12 +46,16 @@ impl Rig {
     }
 
     fn with(plugin: &str, configure: impl FnOnce(&mut Options)) -> Self {
+        Self::loading(&suite_images(), plugin, configure)
+    }
+
+    fn loading(images: &[Image], plugin: &str, configure: impl FnOnce(&mut Options)) -> Self {
         let mut options = Options::default();
         options.host_devices = 2;
         configure(&mut options);
         let runtime = Runtime::new(options);
         let device = runtime.open(plugin).unwrap();
-        Self { module: load(&device, &suite_images()).unwrap(), runtime, device }
+        Self { module: load(&device, images).unwrap(), runtime, device }
     }
 
     fn kernel(&self, name: &str) -> Kernel {

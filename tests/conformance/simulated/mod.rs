@@ -14,7 +14,7 @@ mod stress;
 use std::ffi::{CStr, c_char};
 
 use libloading::os::unix::Library;
-use omptgt::runtime::{Buffer, Device, Dims, Kernel, Options, Runtime, Stream};
+use omptgt::runtime::{Buffer, Device, Dims, Kernel, Options, Stream};
 
 use crate::process::alone;
 use crate::{Rig, fixture, launch, load};
@@ -61,11 +61,7 @@ impl Drop for Hold {
 
 /// The first GPU, with the kernels of `amd.c`.
 fn rig_with(configure: impl FnOnce(&mut Options)) -> Rig {
-    let mut options = Options::default();
-    configure(&mut options);
-    let runtime = Runtime::new(options);
-    let device = runtime.open("amdgpu:0").unwrap();
-    Rig { module: load(&device, &fixture("amd-v5.hsaco")).unwrap(), runtime, device }
+    Rig::loading(&fixture("amd-v5.hsaco"), "amdgpu:0", configure)
 }
 
 fn rig() -> Rig {
