@@ -18,6 +18,9 @@ mod chips;
 #[doc(hidden)]
 pub mod cmd;
 pub mod compat;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod image;
 #[cfg(feature = "cli")]
 mod input;

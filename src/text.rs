@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::path::Path;
 
 /// Makes text from an input safe for a terminal, by escaping what would move the cursor or reorder a line.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
@@ -16,6 +17,11 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
         if is_hazard(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
     escaped.into()
+}
+
+/// A path, made printable.
+pub(crate) fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
 }
 
 /// A byte count in binary units: `512 B`, `1.5 MiB`.

@@ -163,7 +163,7 @@ fn files_under(path: &Path) -> Result<Vec<PathBuf>, String> {
 }
 
 /// Launchers put labels and warnings around the documents of their ranks, so each starts at the next brace.
-fn parse(text: &str, file: &Path, drivers: Drivers) -> Result<Vec<Kind>, String> {
+pub fn parse(text: &str, file: &Path, drivers: Drivers) -> Result<Vec<Kind>, String> {
     let mut nodes = Vec::new();
     let mut offset = 0;
     while let Some(start) = text[offset..].find('{').map(|start| offset + start) {

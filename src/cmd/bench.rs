@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::failure::{Exit, Failure, Outcome};
-use super::output::{self, Output, duration, or_dash, say, shown};
+use super::output::{self, Output, duration, or_dash, say};
 use super::table::{Table, cells};
-use super::values;
 use crate::bench::{self, Measurement};
+use crate::input::amount;
 use crate::runtime::{Options, Runtime};
-use crate::text;
+use crate::text::{self, shown};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,7 +41,7 @@ pub struct Common {
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    values::count(text)?
+    amount::count(text)?
         .try_into()
         .ok()
         .filter(|&size| size > 0)

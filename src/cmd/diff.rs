@@ -6,14 +6,15 @@ use serde::Serialize;
 
 use super::failure::{Exit, Outcome};
 use super::info::report_problems;
-use super::output::{self, Output, or_dash, say, shown};
+use super::output::{self, Output, or_dash, say};
 use super::table::{Table, cells};
-use super::values::{self, ReadFlags, Targets};
+use super::values::{ReadFlags, Targets};
 use crate::analysis::diff::{self, Change, Diff, KernelChange, KernelName};
 use crate::analysis::images::{Filter, grouped};
 use crate::analysis::inventory::{self, Detail};
 use crate::image::Problem;
-use crate::text;
+use crate::input::amount;
+use crate::text::{self, shown};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +67,7 @@ fn amount(text: &str) -> Result<Amount, String> {
             .filter(|n| *n >= 0.0)
             .map(Amount::Percent)
             .ok_or_else(|| "give a share such as 5%".into()),
-        None => values::count(text).map(Amount::Bytes),
+        None => amount::count(text).map(Amount::Bytes),
     }
 }
 

@@ -9,13 +9,13 @@ use serde_json::json;
 
 use super::failure::{Exit, Failure, Outcome};
 use super::info::report_problems;
-use super::output::{self, Output, say, shown};
+use super::output::{self, Output, say};
 use super::values::{ReadFlags, Targets};
 use crate::analysis::images::{self, Filter};
 use crate::analysis::inventory::{self, Detail, FileRecord, ImageRecord};
 use crate::image::{Kind, Target};
 use crate::input::{Unit, Walk};
-use crate::text;
+use crate::text::{self, shown};
 
 #[derive(clap::Args)]
 pub struct Args {

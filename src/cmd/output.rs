@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use crate::text::printable;
+use crate::text::{printable, shown};
 
 const SCHEMA: u32 = 1;
 
@@ -137,10 +137,6 @@ pub fn progress(doing: &'static str) -> ProgressBar {
         });
     }
     bar
-}
-
-pub fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
 }
 
 /// Writes a file that appears under its name only once it is whole.

@@ -25,6 +25,11 @@ impl Input {
         Self { path, root, is_named, taken: None }
     }
 
+    #[cfg(feature = "fuzzing")]
+    pub fn in_memory(path: PathBuf, is_named: bool, bytes: &[u8]) -> Self {
+        Self { taken: Some(Ok(Blob::from_bytes(bytes.into()))), ..Self::on_disk(path, 0, is_named) }
+    }
+
     pub(super) fn open(&self) -> io::Result<Blob> {
         match &self.taken {
             Some(Ok(data)) => Ok(data.clone()),

@@ -1,6 +1,8 @@
-//! Turns paths into files to read: folders, standard input, packages and thin archives.
+//! Turns paths into files to read: folders, standard input, packages and thin archives. Reads typed values too.
 
+pub mod amount;
 mod archives;
+pub mod argument;
 mod gather;
 pub mod needed;
 pub mod process;

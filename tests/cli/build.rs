@@ -1,11 +1,27 @@
-//! Makes inputs of a given shape from the fixtures.
+//! Makes inputs of a given shape from the fixtures, for these tests and as seeds for the fuzzers.
 
 use std::io::{Cursor, Write};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Scratch, fixture};
+const FOLDERS: [&str; 3] = ["tests/fixtures", "tests/cases/images", "examples"];
+
+pub fn fixture(name: &str) -> Vec<u8> {
+    let found = FOLDERS.iter().find_map(|folder| std::fs::read(Path::new(folder).join(name)).ok());
+    found.unwrap_or_else(|| panic!("no fixture {name}"))
+}
+
+/// Every fixture and case with its name, in order.
+pub fn all_fixtures() -> Vec<(String, Vec<u8>)> {
+    let entries = FOLDERS[..2].iter().flat_map(|folder| std::fs::read_dir(folder).unwrap());
+    let files = entries.map(Result::unwrap).filter(|entry| entry.path().is_file());
+    let mut names: Vec<_> = files.map(|entry| entry.file_name().into_string().unwrap()).collect();
+    names.retain(|name| !name.ends_with(".txt"));
+    names.sort();
+    names.into_iter().map(|name| (name.clone(), fixture(&name))).collect()
+}
 
 pub fn patched(mut bytes: Vec<u8>, offset: usize, with: &[u8]) -> Vec<u8> {
     bytes[offset..offset + with.len()].copy_from_slice(with);
@@ -88,21 +104,17 @@ pub fn bundle(targets: &str) -> Vec<u8> {
 
 /// Links a file whose sections hold these bytes, with the C compiler that Rust links with.
 pub fn linked(sections: &[(&str, &[u8])], flags: &[&str]) -> Vec<u8> {
-    let scratch = Scratch::new();
+    let scratch = tempfile::tempdir().unwrap();
     let mut assembly = ".text\n.globl main\nmain: ret\n.section .note.GNU-stack,\"\"\n".to_owned();
     for (number, (name, bytes)) in sections.iter().enumerate() {
-        scratch.put(&number.to_string(), bytes);
+        std::fs::write(scratch.path().join(number.to_string()), bytes).unwrap();
         assembly += &format!(".section {name},\"a\"\n.balign 8\n.incbin \"{number}\"\n");
     }
-    scratch.put("in.s", assembly);
-    let output = Command::new("cc")
-        .args(["in.s", "-o", "out"])
-        .args(flags)
-        .current_dir(scratch.path(""))
-        .output()
-        .unwrap();
+    std::fs::write(scratch.path().join("in.s"), assembly).unwrap();
+    let output =
+        Command::new("cc").args(["in.s", "-o", "out"]).args(flags).current_dir(&scratch).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    scratch.get("out")
+    std::fs::read(scratch.path().join("out")).unwrap()
 }
 
 /// A library with one fatbin for each list of targets.
@@ -169,6 +181,21 @@ pub fn kpack(key: &str, target: &str) -> Vec<u8> {
     let frames = [&1u32.to_le_bytes()[..], &(frame.len() as u32).to_le_bytes(), &frame].concat();
     let contents = json!({"compression_scheme": "zstd-per-kernel", "zstd_offset": 16, "toc": {key: {target: {"ordinal": 0, "original_size": image.len()}}}});
     [b"KPAK\x01\0\0\0", &(16 + frames.len()).to_le_bytes()[..], &frames, &message_pack(&contents)].concat()
+}
+
+/// A library whose one container is filed under `lib/libk.so#0` in `../.kpack/k_<target>.kpack`.
+pub fn kpack_library() -> Vec<u8> {
+    let reference =
+        json!({"kernel_name": "lib/libk.so", "kpack_search_paths": ["../.kpack/k_@GFXARCH@.kpack"]});
+    let wrapper = patched(vec![0; 24], 0, b"HIPK");
+    linked(&[(".rocm_kpack_ref", &message_pack(&reference)), (".hipFatBinSegment", &wrapper)], &["-shared"])
+}
+
+/// A bundle in one zstd stream, without a hash.
+pub fn compressed(bundle: &[u8]) -> Vec<u8> {
+    let stream = zstd::bulk::compress(bundle, 1).unwrap();
+    let sizes = [32 + stream.len(), bundle.len(), 0].map(usize::to_le_bytes);
+    [b"CCOB\x03\0\x01\0", sizes.as_flattened(), &stream].concat()
 }
 
 /// The snapshot of a machine with these GPUs; `a>b` is an `a` that poses as a `b`.

@@ -17,19 +17,14 @@ mod run;
 mod trees;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_omptgt");
+use self::build::fixture;
 
-fn fixture(name: &str) -> Vec<u8> {
-    let found = ["tests/fixtures", "tests/cases/images", "examples"]
-        .iter()
-        .find_map(|folder| std::fs::read(Path::new(folder).join(name)).ok());
-    found.unwrap_or_else(|| panic!("no fixture {name}"))
-}
+const PROGRAM: &str = env!("CARGO_BIN_EXE_omptgt");
 
 /// A scratch folder in which commands run. A word that starts with `%` names a fixture, which is copied in.
 struct Scratch {

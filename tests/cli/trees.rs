@@ -71,13 +71,7 @@ fn a_tensile_folder_needs_code_and_a_table_for_the_chip() {
 
 #[test]
 fn a_kpack_library_is_judged_through_its_archives() {
-    let reference = build::message_pack(
-        &json!({"kernel_name": "lib/libk.so", "kpack_search_paths": ["../.kpack/k_@GFXARCH@.kpack"]}),
-    );
-    let library = linked(
-        &[(".rocm_kpack_ref", &reference), (".hipFatBinSegment", &build::patched(vec![0; 24], 0, b"HIPK"))],
-        &["-shared"],
-    );
+    let library = build::kpack_library();
     let archive = build::kpack("lib/libk.so#0", "gfx942");
     let scratch = Scratch::new();
     scratch

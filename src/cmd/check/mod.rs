@@ -11,7 +11,7 @@ use std::process::Stdio;
 use globset::{Glob, GlobSetBuilder};
 
 use super::failure::{Exit, Failure, Outcome};
-use super::output::{self, Output, shown};
+use super::output::{self, Output};
 use super::values::{ReadFlags, Targets};
 use crate::analysis::check::expect::{self, Difference};
 use crate::analysis::check::{self, Findings};
@@ -21,7 +21,7 @@ use crate::compat::{Platform, Verdict, drivers, typed};
 use crate::image::{Target, Version};
 use crate::input::{Input, Walk, needed, process};
 use crate::runtime::{Options, Runtime};
-use crate::text::printable;
+use crate::text::{printable, shown};
 
 /// Drivers and language runtimes, which a build machine often lacks and which hold none of a program's kernels.
 const RUNTIMES: [&str; 8] =

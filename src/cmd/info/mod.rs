@@ -12,13 +12,13 @@ use serde::Serialize;
 
 pub use self::kernels::signature;
 use super::failure::{Exit, Outcome};
-use super::output::{self, Output, say, shown};
+use super::output::{self, Output, say};
 use super::values::{ReadFlags, Targets};
 use crate::analysis::images::Filter;
 use crate::analysis::inventory::{self, Detail, FileRecord, Status};
 use crate::analysis::sizes::Sizes;
 use crate::image::Kernel;
-use crate::text::{self, printable};
+use crate::text::{self, printable, shown};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::spec;
-use crate::cmd::values;
+use crate::input::amount;
+use crate::input::argument::spec;
 use crate::runtime::Dims;
 use crate::text::printable;
 
@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub runs: Option<u32>,
     /// Give up on a launch after this long; 0 waits for ever
-    #[arg(long, value_name = "SECONDS", default_value = DEFAULT_TIMEOUT, value_parser = values::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = DEFAULT_TIMEOUT, value_parser = amount::seconds)]
     pub timeout: Duration,
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
@@ -72,7 +72,7 @@ pub struct Args {
 }
 
 fn small_count(text: &str) -> Result<u32, String> {
-    values::count(text)?.try_into().map_err(|_| format!("{text} does not fit 32 bits"))
+    amount::count(text)?.try_into().map_err(|_| format!("{text} does not fit 32 bits"))
 }
 
 fn extents(text: &str) -> Result<[u32; 3], String> {

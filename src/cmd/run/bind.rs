@@ -1,12 +1,12 @@
 //! Matches the arguments of a command with the parameters of its kernel.
 
 use super::Args;
-use super::array::Array;
-use super::element::{Element, Value};
-use super::spec::{self, Direction, Init, Spec};
 use crate::cmd::failure::{Failure, Outcome};
 use crate::cmd::info::signature;
 use crate::image::{Kernel, Param, ParamType};
+use crate::input::argument::array::Array;
+use crate::input::argument::element::{Element, Value};
+use crate::input::argument::spec::{self, Direction, Init, Spec};
 use crate::runtime::mismatch;
 use crate::text::{self, printable};
 

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Args;
-use super::array::Array;
 use super::bind::{Argument, Bound};
 use super::select::Selection;
-use super::spec::Direction;
 use crate::bench::Timing;
 use crate::cmd::failure::{Exit, Failure, Outcome};
 use crate::cmd::output::{self, duration};
+use crate::input::argument::array::Array;
+use crate::input::argument::spec::Direction;
 use crate::omp::launch_plan;
 use crate::runtime::{Arg, Buffer, Device, Dims, ErrorKind, Kernel, Stream};
 use crate::text::printable;

@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::array::Array;
-use super::element::{Element, Value};
+use crate::input::argument::array::Array;
+use crate::input::argument::element::{Element, Value};
 
 const MOST_SHOWN: usize = 5;
 

@@ -1,15 +1,12 @@
 //! `omptgt run`.
 
 mod args;
-mod array;
 mod bind;
-mod element;
 mod execute;
 mod expect;
 mod guard;
 mod report;
 mod select;
-mod spec;
 
 use std::path::Path;
 
@@ -18,12 +15,13 @@ use self::bind::Bound;
 use self::expect::Tolerance;
 use self::report::Report;
 use self::select::Selection;
-use self::spec::Direction;
 use super::failure::{Exit, Failure, Outcome};
-use super::output::{self, Output, shown};
+use super::output::{self, Output};
 use crate::image::{Kernel, Kind};
+use crate::input::argument::spec::Direction;
 use crate::omp::launch_plan;
 use crate::runtime::{DeviceInfo, Dims, Options, Runtime, Trace, limits};
+use crate::text::shown;
 
 pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let trace = args.trace.as_ref().map(|_| Trace::default());

@@ -3,14 +3,14 @@
 use serde_json::{Value as Json, json};
 
 use super::args::show_extents;
-use super::array::{Array, describe};
 use super::bind::{Argument, Bound};
 use super::execute::Results;
 use super::expect::Comparison;
 use super::select::Selection;
-use super::spec::Direction;
 use crate::cmd::output::{Output, duration, say};
 use crate::cmd::table::{Table, cells};
+use crate::input::argument::array::{Array, describe};
+use crate::input::argument::spec::Direction;
 use crate::runtime::Dims;
 use crate::text::{self, printable};
 

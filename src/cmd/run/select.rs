@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use super::Args;
 use crate::analysis::images;
 use crate::cmd::failure::{Failure, Outcome};
-use crate::cmd::output::{self, shown};
+use crate::cmd::output::{self};
 use crate::image::{Image, Kernel, ReadOptions, code};
 use crate::input::{Unit, Walk};
 use crate::runtime::{DeviceInfo, ErrorKind, Runtime};
-use crate::text::{self, printable};
+use crate::text::{self, printable, shown};
 
 pub struct Selection {
     /// `None` in a dry run on a machine that has no device for the file.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use half::{bf16, f16};
 
-use crate::cmd::values;
 use crate::image::{Param, ParamType};
+use crate::input::amount;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Element {
@@ -91,7 +91,7 @@ impl Element {
         let (sign, magnitude) = text.strip_prefix('-').map_or((1, text), |rest| (-1, rest));
         let integer = match magnitude.strip_prefix("0x").or(magnitude.strip_prefix("0X")) {
             Some(digits) => u64::from_str_radix(digits, 16).ok(),
-            None => values::count(magnitude).ok(),
+            None => amount::count(magnitude).ok(),
         };
         let integer = integer.map(|magnitude| sign * i128::from(magnitude));
         let bits = self.size() * 8;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::element::{Element, NAMES, Value};
-use crate::cmd::values;
+use crate::input::amount;
 
 pub const SYNTAX: &str = "\
 Arguments, one for each kernel parameter:
@@ -111,7 +111,7 @@ fn hex(digits: &str) -> Result<Vec<u8>, String> {
 fn buffer(direction: Direction, head: &str, tail: Option<&str>) -> Result<Spec, String> {
     let mut parts = head.split(['x', 'X']);
     let element = element(parts.next_back().unwrap_or_default())?;
-    let shape = parts.map(values::count).collect::<Result<Vec<_>, _>>()?;
+    let shape = parts.map(amount::count).collect::<Result<Vec<_>, _>>()?;
     if shape.contains(&0) {
         return Err("a buffer cannot have a dimension of 0; `null` passes no buffer".into());
     }

@@ -7,8 +7,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use super::element::{Element, Value};
 use super::spec::Init;
-use crate::cmd::output::shown;
-use crate::text;
+use crate::text::{self, shown};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
@@ -118,7 +117,7 @@ impl Array {
         Self::from_npy(path, &bytes)
     }
 
-    fn from_npy(path: &Path, mut rest: &[u8]) -> Result<Self, String> {
+    pub fn from_npy(path: &Path, mut rest: &[u8]) -> Result<Self, String> {
         let failed = |cause: String| format!("{}: {}", shown(path), text::printable(&cause));
         let header = NpyHeader::from_reader(&mut rest)
             .map_err(|error| failed(format!("the NumPy header is invalid: {error}")))?;

@@ -1,0 +1,87 @@
+//! Ways into the private parsers, for the targets in `fuzz/`. Each takes the path that a command takes.
+
+#[expect(dead_code, clippy::duplicate_mod, reason = "the OpenMP runtime keeps this parser to itself")]
+#[path = "omp/source.rs"]
+mod openmp_source;
+
+use std::ffi::CString;
+use std::path::Path;
+use std::sync::Once;
+
+use indicatif::ProgressBar;
+
+use crate::analysis::check::{self, expect};
+use crate::analysis::images::Filter;
+use crate::analysis::inventory::{self, Detail};
+use crate::analysis::nodes::{self, Drivers};
+use crate::analysis::sizes::Sizes;
+use crate::compat::{Platform, typed};
+use crate::image::{ReadOptions, Target, Version, code};
+use crate::input::argument::array::Array;
+use crate::input::argument::spec::{self, Init, Spec};
+use crate::input::{Input, Walk, amount};
+use crate::text;
+
+/// Does what `info --sizes --deep` and `check` do with these named files.
+pub fn files(files: &[(&str, &[u8])]) {
+    // A fuzzer takes coverage from the thread that it calls.
+    static ONE_THREAD: Once = Once::new();
+    ONE_THREAD.call_once(|| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread();
+        pool.build_global().expect("this is the first use of the pool");
+    });
+    let mut walk = Walk::new(&[], ReadOptions { deep: true, max_inflate: 1 << 20, threads: 1 });
+    let input = |&(name, bytes): &(&str, _)| Input::in_memory(name.into(), files.len() == 1, bytes);
+    walk.inputs.extend(files.iter().map(input));
+
+    let records = inventory::take(&walk, &Filter::default(), Detail::Redundancy, &ProgressBar::hidden());
+    Sizes::of(String::new(), &Vec::from_iter(&records), &[]);
+    let targets = ["sm_90", "gfx942:xnack-"].map(|name| name.parse::<Target>().expect("the names are valid"));
+    let drivers = Drivers { cuda: Some(Version::new(12, 4)), rocm: None };
+    let platforms =
+        targets.clone().map(|target| Platform { driver: drivers.of(&target), ..Platform::new(target) });
+    let findings = check::check(&walk, &[String::new()], &platforms, &ProgressBar::hidden());
+    expect::differences(&findings.subjects, &targets);
+}
+
+/// Reads text as a list of targets, and as each kind of version and amount.
+pub fn flag(text: &str) {
+    for target in typed::targets(text).unwrap_or_default() {
+        assert_eq!(target.to_string().parse(), Ok(target), "a canonical name stands for its target");
+    }
+    let _ =
+        (typed::cuda_version(text), typed::rocm_version(text), amount::count(text), amount::seconds(text));
+}
+
+/// Reads an argument of `run`, and fills its buffer if that is small and needs no file.
+pub fn argument(text: &str) {
+    if let Ok(Spec::Buffer { shape, element, init, .. }) = spec::parse(spec::split_name(text).1)
+        && shape.iter().copied().fold(1, u64::saturating_mul) <= 256
+        && !matches!(init, Some(Init::File(_)))
+    {
+        let _ = Array::new(&shape, element, init.as_ref(), 0, 0).map(|array| array.preview());
+    }
+}
+
+/// Reads a NumPy file.
+pub fn npy(bytes: &[u8]) {
+    let _ = Array::from_npy(Path::new(""), bytes).map(|array| array.preview());
+}
+
+/// Reads a file of snapshots.
+pub fn snapshots(text: &str) {
+    for kind in nodes::parse(text, Path::new(""), Drivers { cuda: None, rocm: None }).unwrap_or_default() {
+        kind.surprises();
+    }
+}
+
+/// Reads a kernel's symbol, and one of clang's source locations.
+pub fn name(text: &str) {
+    text::abbreviated(&code::names::demangle(text), 16);
+    code::names::short_name(text);
+    if let Ok(text) = CString::new(text) {
+        // SAFETY: the string outlives the origin.
+        let origin = unsafe { openmp_source::Origin::at(text.as_ptr()) };
+        assert_eq!(origin.place().is_some(), origin.variable().is_some());
+    }
+}
