@@ -94,7 +94,7 @@ pub extern "C" fn __kmpc_target_deinit() {
 
 /// Has the workers run a region in the state `inner`, and waits for them.
 pub fn fork(inner: Thread, wrapper: Option<Wrapper>, arguments: &[Opaque]) {
-    ARGUMENTS.iter().zip(arguments).for_each(|(slot, argument)| slot.set(*argument));
+    (0..arguments.len()).for_each(|index| ARGUMENTS[index].set(arguments[index]));
     WORK.set(wrapper);
     WORKER_STATE.set(inner);
     barrier::reset();

@@ -4,8 +4,8 @@ use core::ptr::without_provenance_mut;
 
 use crate::kernel::{self, Wrapper};
 use crate::static_loop::Chunks;
-use crate::thread::{ALL_CHUNKS, BORN_SPMD, COPIES_DIFFER, IN_DISTRIBUTE, SPMD, Thread, WHOLE_BLOCK};
-use crate::{Opaque, arch, barrier, invoke, record, report};
+use crate::thread::{ALL_CHUNKS, BORN_SPMD, IN_DISTRIBUTE, SPMD, Thread, WHOLE_BLOCK};
+use crate::{Opaque, arch, barrier, invoke, record, reduction, report};
 
 fn team_size(outer: Thread, condition: bool, clause: i32) -> u32 {
     let (controls, limit) = (record::controls(), kernel::thread_limit(outer));
@@ -53,14 +53,15 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     // The region is inlined wherever it is called, so all other cases share one call.
     let is_collective = is_outermost && outer.has(SPMD);
     let mut chunks = Chunks::of(outer, arguments);
-    let is_own_work = chunks.is_some() || !outer.has(IN_DISTRIBUTE);
-    let after = outer.with_if(is_outermost && outer.has(BORN_SPMD) && is_own_work, COPIES_DIFFER);
     if chunks.as_ref().is_some_and(Chunks::is_put_off) {
         return;
     }
     if is_collective {
         barrier::reset();
         arch::sync_block_aligned();
+        if outer.has(BORN_SPMD) && (chunks.is_some() || !outer.has(IN_DISTRIBUTE)) {
+            reduction::note_that_copies_differ();
+        }
     }
     loop {
         let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
@@ -82,7 +83,7 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
             arch::sync_block_aligned();
         }
         if took_all || !chunks.as_mut().is_some_and(Chunks::advance) {
-            return after.set();
+            return outer.set();
         }
     }
 }

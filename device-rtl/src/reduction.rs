@@ -7,7 +7,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, fence};
 
-use crate::thread::{BORN_SPMD, COPIES_DIFFER, SPMD, Thread};
+use crate::thread::{BORN_SPMD, SPMD, Thread};
 use crate::{Opaque, arch, barrier, cancel, report};
 
 /// Fetches the variables of the lane `distance` above.
@@ -33,10 +33,17 @@ pub struct Launch {
 per_team! {
     static LAUNCH: Cell<*const Launch>;
     static IS_LAST_TEAM: Cell<u32>;
+    static COPIES_DIFFER: Cell<bool>;
 }
 
 pub fn start(launch: *const Launch) {
     LAUNCH.set(launch);
+    COPIES_DIFFER.set(false);
+}
+
+/// A parallel region works on each thread's own copy of the team's variables. Its barriers are around this call.
+pub fn note_that_copies_differ() {
+    COPIES_DIFFER.set(true);
 }
 
 fn launch() -> &'static Launch {
@@ -178,7 +185,7 @@ pub extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
         thread.in_team_of(size).with(crate::thread::IN_DISTRIBUTE).set();
         fold_team(threads, list, shuffle, transfer);
     };
-    if thread.has(COPIES_DIFFER) {
+    if COPIES_DIFFER.get() {
         fold(size);
     }
     let is_last_team = agree(|| {

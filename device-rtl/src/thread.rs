@@ -2,6 +2,7 @@
 //!
 //! Each thread writes only its own word, so no barrier guards it, and once the runtime is inlined the optimiser
 //! knows its value as it would a local variable's. Whatever opens a region keeps the outer word, and puts it back.
+//! It must put back exactly that: a word that changes around a loop of regions is no longer known.
 
 use core::cell::Cell;
 
@@ -22,8 +23,6 @@ pub const IN_DISTRIBUTE: u32 = 1 << 3;
 pub const MERGEABLE: u32 = 1 << 4;
 /// The region's bounds span all of the team's chunks. A loop that takes them all clears this.
 pub const ALL_CHUNKS: u32 = 1 << 5;
-/// A parallel region has worked on each thread's copy of the team's variables.
-pub const COPIES_DIFFER: u32 = 1 << 6;
 /// It has not yet asked for a chunk of its loop.
 pub const FRESH_LOOP: u32 = 1 << 7;
 /// It has a chunk of an ordered loop.
