@@ -43,11 +43,9 @@ pub fn wait() {
 }
 
 /// At the end of a region, so that the others do not wait for this thread again.
-pub fn depart() {
-    let thread = Thread::get();
+pub fn depart(thread: Thread) {
     if thread.is_in_team() && cancel::threads_may_leave(thread) {
         count(DEPARTED, thread.outermost_size());
-        thread.set();
     }
 }
 

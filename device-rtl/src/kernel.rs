@@ -117,8 +117,8 @@ pub extern "C" fn __kmpc_kernel_parallel(work: &mut Option<Wrapper>) -> bool {
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn __kmpc_kernel_end_parallel() {
-    barrier::depart();
     record::close();
+    barrier::depart(Thread::get());
 }
 
 #[unsafe(no_mangle)]

@@ -53,7 +53,7 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     // The region is inlined wherever it is called, so all other cases share one call.
     let is_collective = is_outermost && outer.has(SPMD);
     let mut chunks = Chunks::of(outer, arguments);
-    if chunks.as_ref().is_some_and(Chunks::is_put_off) {
+    if chunks.is_some_and(Chunks::is_put_off) {
         return;
     }
     if is_collective {
@@ -65,7 +65,7 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     }
     loop {
         let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
-        if let (Some(chunks), [first, last, ..]) = (&chunks, &mut *arguments) {
+        if let (Some(chunks), [first, last, ..]) = (chunks, &mut *arguments) {
             let span = chunks.span(offers_all);
             [*first, *last] =
                 [without_provenance_mut(span.first as usize), without_provenance_mut(span.last as usize)];
@@ -76,13 +76,14 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
             // SAFETY: by the caller's promise.
             unsafe { invoke::invoke(region, arguments) };
             took_all = offers_all && !Thread::get().has(ALL_CHUNKS);
-            barrier::depart();
             record::close();
+            barrier::depart(inner);
         }
         if is_collective {
             arch::sync_block_aligned();
         }
-        if took_all || !chunks.as_mut().is_some_and(Chunks::advance) {
+        chunks = chunks.and_then(Chunks::rest);
+        if took_all || chunks.is_none() {
             return outer.set();
         }
     }

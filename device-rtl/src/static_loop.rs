@@ -21,6 +21,7 @@ per_team! {
 }
 
 /// The chunks of a team in a loop that is [`MERGEABLE`].
+#[derive(Clone, Copy)]
 pub struct Chunks {
     /// The chunk that clang's loop has come to.
     reached: u64,
@@ -49,19 +50,19 @@ impl Chunks {
         })
     }
 
-    pub fn is_put_off(&self) -> bool {
+    pub fn is_put_off(self) -> bool {
         self.last - self.reached >= grid_size()
     }
 
     /// The next chunk, or everything from its start on.
-    pub fn span(&self, to_the_end: bool) -> Span {
+    pub fn span(self, to_the_end: bool) -> Span {
         let rest = Span { first: self.first, last: self.last };
         if to_the_end { rest } else { first_chunk(rest) }
     }
 
-    pub fn advance(&mut self) -> bool {
-        self.first += grid_size();
-        self.first <= self.reached
+    pub fn rest(self) -> Option<Self> {
+        let first = self.first + grid_size();
+        (first <= self.reached).then_some(Self { first, ..self })
     }
 }
 
@@ -74,14 +75,13 @@ pub fn own_span(thread: Thread, span: Span) -> Span {
     if thread.has(ALL_CHUNKS) { first_chunk(span) } else { span }
 }
 
-/// A loop that would overflow gets one block for each member instead. That is not possible for chunks of 1, as
+/// A loop that would overflow gets chunks so large that no member has two. That is not possible for chunks of 1, as
 /// clang's loop for those reads no upper bound.
 fn chunked(span: Span, size: u64, member: u32, members: u32, max: u64) -> Share {
-    if size > 1 && span.overflows(size, members.into(), max) {
-        span.block_share(member.into(), members.into())
-    } else {
-        span.round_robin_share(size, member.into(), members.into())
-    }
+    let overflows = size > 1 && span.overflows(size, members.into(), max);
+    // A division would be larger than most kernels.
+    let size = if overflows { ((span.len() - 1) >> (members | 1).ilog2()) + 1 } else { size };
+    span.round_robin_share(size, member.into(), members.into())
 }
 
 fn among_threads(span: Span, schedule: u32, size: u64, max: u64) -> Share {

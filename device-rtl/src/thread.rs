@@ -24,18 +24,18 @@ pub const MERGEABLE: u32 = 1 << 4;
 /// The region's bounds span all of the team's chunks. A loop that takes them all clears this.
 pub const ALL_CHUNKS: u32 = 1 << 5;
 /// It has not yet asked for a chunk of its loop.
-pub const FRESH_LOOP: u32 = 1 << 7;
+pub const FRESH_LOOP: u32 = 1 << 6;
 /// It has a chunk of an ordered loop.
-pub const HAS_CHUNK: u32 = 1 << 8;
-pub const DOACROSS: u32 = 1 << 9;
+pub const HAS_CHUNK: u32 = 1 << 7;
+pub const DOACROSS: u32 = 1 << 8;
 /// It is on its way out of a cancelled region.
-pub const LEAVING: u32 = 1 << 10;
-pub const GROUP_CANCELLED: u32 = 1 << 11;
-pub const IN_TASK: u32 = 1 << 12;
-pub const FINAL: u32 = 1 << 13;
-pub const HAS_RECORD: u32 = 1 << 14;
+pub const LEAVING: u32 = 1 << 9;
+pub const GROUP_CANCELLED: u32 = 1 << 10;
+pub const IN_TASK: u32 = 1 << 11;
+pub const FINAL: u32 = 1 << 12;
+pub const HAS_RECORD: u32 = 1 << 13;
 /// The record belongs to the innermost region or task.
-pub const OWNS_RECORD: u32 = 1 << 15;
+pub const OWNS_RECORD: u32 = 1 << 14;
 
 /// What a parallel region takes over from the code around it.
 const INHERITED: u32 = SPMD | BORN_SPMD | WHOLE_BLOCK | IN_DISTRIBUTE | HAS_RECORD | SIZE;

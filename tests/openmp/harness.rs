@@ -8,6 +8,8 @@ use tempfile::TempDir;
 
 /// Seconds after which a program counts as hung.
 const PATIENCE: &str = "240";
+const COMMON_FLAGS: [&str; 5] =
+    ["-O2", "-fopenmp", "-fopenmp-version=51", "-fopenmp-extensions", "-Qunused-arguments"];
 
 fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with `cargo xtask openmp`"))
@@ -17,8 +19,17 @@ pub fn installed(path: &str) -> PathBuf {
     Path::new(&setting("OMPTGT_TEST_PREFIX")).join(path)
 }
 
+/// The GPU that the programs run on, or nothing for the CPU.
+pub fn arch() -> String {
+    setting("OMPTGT_TEST_ARCH")
+}
+
 pub fn is_for_gpu() -> bool {
-    setting("OMPTGT_TEST_FLAGS").contains("--offload-arch")
+    !arch().is_empty()
+}
+
+pub fn is_for_amd() -> bool {
+    arch().starts_with("gfx")
 }
 
 pub struct Program {
@@ -27,44 +38,61 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn build(source: &str, flags: &[&str]) -> Self {
-        Self::compile(source, flags, |_| true)
+    /// Spaces part the names of several sources.
+    pub fn build(sources: &str, flags: &[&str]) -> Self {
+        let common = setting("OMPTGT_TEST_FLAGS");
+        Self::compile(sources, &common.lines().chain(flags.iter().copied()).collect::<Vec<_>>())
     }
 
     /// A program without device code of its own.
-    pub fn build_for_host(source: &str, flags: &[&str]) -> Self {
-        let is_offload_flag =
-            |flag: &str| ["offload", "-fopenmp-targets", "--device-"].iter().any(|word| flag.contains(word));
-        Self::compile(source, &[flags, &["-lomptarget"]].concat(), |flag| !is_offload_flag(flag))
+    pub fn build_for_host(sources: &str, flags: &[&str]) -> Self {
+        let common = setting("OMPTGT_TEST_FLAGS");
+        let is_offload_flag = |flag: &str| {
+            ["offload", "openmp-target", "--device-", "ompdevice"].iter().any(|word| flag.contains(word))
+        };
+        let host_flags = common.lines().filter(|flag| !is_offload_flag(flag));
+        Self::compile(
+            sources,
+            &host_flags.chain(flags.iter().copied()).chain(["-lomptarget"]).collect::<Vec<_>>(),
+        )
     }
 
-    fn compile(source: &str, flags: &[&str], keep: impl Fn(&&str) -> bool) -> Self {
+    /// Builds it with what `omptgt flags` says to these options.
+    pub fn build_as_told(options: &[&str], sources: &str, flags: &[&str]) -> Self {
+        let told = Run::of(Command::new(installed("bin/omptgt")).arg("flags").args(options));
+        assert_eq!(told.code, Some(0), "{told:#?}");
+        Self::compile(
+            sources,
+            &told.stdout.split_whitespace().chain(flags.iter().copied()).collect::<Vec<_>>(),
+        )
+    }
+
+    fn compile(sources: &str, flags: &[&str]) -> Self {
         let (clang, folder) = (setting("OMPTGT_TEST_CLANG"), TempDir::new().unwrap());
         let version = Run::of(Command::new(&clang).arg("-dumpversion")).stdout;
         let soname = omptgt::omp::abi::soname(version.split('.').next().unwrap().parse().unwrap());
         // Not every clang comes with a library to link against.
         std::os::unix::fs::symlink(installed("lib").join(soname), folder.path().join("libomptarget.so"))
             .unwrap();
-        let path = folder.path().join(source.split('.').next().unwrap()).to_str().unwrap().to_owned();
-        let (object, common) = (format!("{path}.o"), setting("OMPTGT_TEST_FLAGS"));
-        let linker = setting("OMPTGT_TEST_LINKER");
-        for (driver, files) in
-            [(clang, &["-c", source, "-o", &object][..]), (linker, &[&object, "-o", &path])]
-        {
+        let drive = |driver: &str, files: &[&str]| {
             let mut command = Command::new(driver);
             command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openmp/programs"));
-            command.args(source.ends_with(".cpp").then_some("--driver-mode=g++"));
-            command.args([
-                "-O2",
-                "-fopenmp",
-                "-fopenmp-version=51",
-                "-fopenmp-extensions",
-                "-Qunused-arguments",
-            ]);
-            command.args(files).arg("-L").arg(folder.path()).args(common.lines().filter(&keep)).args(flags);
+            command.args(sources.ends_with(".cpp").then_some("--driver-mode=g++"));
+            command.args(COMMON_FLAGS).args(files).arg("-L").arg(folder.path()).args(flags);
             let built = Run::of(&mut command);
-            assert_eq!(built.code, Some(0), "{source} does not build:\n{}", built.stderr);
+            assert_eq!(built.code, Some(0), "{sources} does not build:\n{}", built.stderr);
+        };
+        let stem =
+            |source: &str| folder.path().join(Path::new(source).file_stem().unwrap()).display().to_string();
+        let objects: Vec<_> = sources.split(' ').map(|source| stem(source) + ".o").collect();
+        for (source, object) in sources.split(' ').zip(&objects) {
+            drive(&clang, &["-c", source, "-o", object]);
         }
+        let path = stem(sources);
+        drive(
+            &setting("OMPTGT_TEST_LINKER"),
+            &objects.iter().map(String::as_str).chain(["-o", &path]).collect::<Vec<_>>(),
+        );
         Self { folder, path }
     }
 

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod assembly;
+mod device_runtime;
 mod harness;
 
 use std::env::consts::ARCH;

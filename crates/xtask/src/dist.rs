@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use crate::device_rtl::{HOW_TO_GET_LLVM, LLVM, Tools};
+use crate::device_rtl::Tools;
 use crate::install;
 
 #[derive(clap::Args)]
@@ -19,8 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let tools =
-        Tools::find().with_context(|| format!("the device runtime needs LLVM {LLVM}; {HOW_TO_GET_LLVM}"))?;
+    let tools = Tools::require()?;
     let sh = Shell::new()?;
     let out = sh.create_dir(&args.out)?;
     let name = format!("omptgt-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);

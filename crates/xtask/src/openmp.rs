@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
+use crate::device_rtl::Tools;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The compilers, each of LLVM 19 to 23
@@ -13,6 +15,9 @@ pub struct Args {
     /// A GPU to build for and run on, such as sm_90 or gfx90a [default: the CPU]
     #[arg(long, value_name = "TARGET")]
     arch: Option<String>,
+    /// Link our device runtime instead of LLVM's, and test it too; this needs clang 22
+    #[arg(long, requires = "arch")]
+    device_runtime: bool,
     /// A compiler whose omp.h and libomp serve those that lack their own
     #[arg(long, value_name = "PROGRAM", default_value = "clang-19")]
     libomp_of: String,
@@ -31,7 +36,33 @@ pub fn test(args: &Args) -> Result<()> {
     sh.change_dir(crate::project_root());
     let prefix = crate::project_root().join("target/openmp").components().collect::<PathBuf>();
     crate::install::install_into(&prefix, "dev")?;
+    let (mut flags, skipped) = match args.arch.as_deref().filter(|_| args.device_runtime) {
+        Some(arch) => (our_flags(&sh, arch, &prefix)?, &[][..]),
+        None => (llvm_flags(&sh, args, &prefix)?, &["--skip=device_runtime::", "--skip=assembly::"][..]),
+    };
+    flags.extend(args.flag.iter().cloned());
+    let flags = flags.join("\n");
+    for clang in &args.clang {
+        let (cargo, filters) = (env!("CARGO"), &args.filters);
+        eprintln!("{clang} for {}", args.arch.as_deref().unwrap_or("the CPU"));
+        cmd!(sh, "{cargo} test --locked -p omptgt -p libomptarget --test openmp -- --ignored {filters...}")
+            .args(skipped)
+            .envs([("OMPTGT_TEST_CLANG", clang), ("OMPTGT_TEST_FLAGS", &flags)])
+            .env("OMPTGT_TEST_ARCH", args.arch.as_deref().unwrap_or_default())
+            .env("OMPTGT_TEST_LINKER", args.link_with.as_ref().unwrap_or(clang))
+            .env("OMPTGT_TEST_PREFIX", &prefix)
+            .run()?;
+    }
+    Ok(())
+}
 
+fn our_flags(sh: &Shell, arch: &str, prefix: &Path) -> Result<Vec<String>> {
+    crate::install::install_device_runtime(&Tools::require()?, prefix)?;
+    let omptgt = prefix.join("bin/omptgt");
+    Ok(cmd!(sh, "{omptgt} flags --target {arch}").read()?.split(' ').map(Into::into).collect())
+}
+
+fn llvm_flags(sh: &Shell, args: &Args, prefix: &Path) -> Result<Vec<String>> {
     let donor = &args.libomp_of;
     let resources = PathBuf::from(cmd!(sh, "{donor} -print-resource-dir").read()?);
     let libraries = resources.ancestors().nth(2).context("clang's resource folder is not in lib/clang")?;
@@ -50,20 +81,6 @@ pub fn test(args: &Args) -> Result<()> {
     } else {
         sh.remove_path(stand_in)?
     }
-    let flags = flags(args, &borrowed).join("\n");
-    for clang in &args.clang {
-        let (cargo, filters) = (env!("CARGO"), &args.filters);
-        eprintln!("{clang} for {}", args.arch.as_deref().unwrap_or("the CPU"));
-        cmd!(sh, "{cargo} test --locked -p omptgt -p libomptarget --test openmp -- --ignored {filters...}")
-            .envs([("OMPTGT_TEST_CLANG", clang), ("OMPTGT_TEST_FLAGS", &flags)])
-            .env("OMPTGT_TEST_LINKER", args.link_with.as_ref().unwrap_or(clang))
-            .env("OMPTGT_TEST_PREFIX", &prefix)
-            .run()?;
-    }
-    Ok(())
-}
-
-fn flags(args: &Args, borrowed: &Path) -> Vec<String> {
     let mut flags = vec![format!("-idirafter{}", borrowed.display()), format!("-L{}", borrowed.display())];
     match args.arch.as_deref() {
         None => flags.push(format!("-fopenmp-targets={}-unknown-linux-gnu", std::env::consts::ARCH)),
@@ -73,6 +90,5 @@ fn flags(args: &Args, borrowed: &Path) -> Vec<String> {
         // The programs need no maths library, and so no ROCm; but this flag also drops the device runtime.
         flags.extend(["-nogpulib", "-lomptarget.devicertl"].map(Into::into));
     }
-    flags.extend(args.flag.iter().cloned());
-    flags
+    Ok(flags)
 }

@@ -61,14 +61,20 @@ fn add_atomically<const WORDS: usize>() {
         arch::pause(1);
         loop {
             let mut new = old.map(|word| word + 1);
-            if atomic::compare_exchange(size, object, old.as_mut_ptr().cast(), new.as_mut_ptr().cast(), 0, 0) {
+            if atomic::compare_exchange(size, object, old.as_mut_ptr().cast(), new.as_mut_ptr().cast(), 0, 0)
+            {
                 break;
             }
         }
     });
     assert_eq!(object, [15; WORDS]);
     Kernel::spmd(1, 1).run(|| unsafe {
-        atomic::store(size, std::ptr::with_exposed_provenance_mut(address), [7u64; WORDS].as_mut_ptr().cast(), 0);
+        atomic::store(
+            size,
+            std::ptr::with_exposed_provenance_mut(address),
+            [7u64; WORDS].as_mut_ptr().cast(),
+            0,
+        );
     });
     assert_eq!(object, [7; WORDS]);
 }

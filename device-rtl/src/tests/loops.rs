@@ -47,18 +47,46 @@ macro_rules! for_type {
         mod $module {
             use super::*;
 
-            type Init = extern "C" fn(Opaque, i32, u32, &mut i32, &mut $index, &mut $index, &mut $signed, $signed, $signed);
+            type Init = extern "C" fn(
+                Opaque,
+                i32,
+                u32,
+                &mut i32,
+                &mut $index,
+                &mut $index,
+                &mut $signed,
+                $signed,
+                $signed,
+            );
 
             /// clang's loop around a static schedule, with its wrapping arithmetic. Tells if the last was here.
-            fn each_chunk(init: Init, schedule: u32, span: Span, size: u64, mut body: impl FnMut(Span)) -> bool {
-                let (mut first, mut last, mut stride, mut has_last) = (span.first as $index, span.last as $index, 1, 0);
-                init(HERE, 0, schedule, &mut has_last, &mut first, &mut last, &mut stride, 1, size as $signed);
+            fn each_chunk(
+                init: Init,
+                schedule: u32,
+                span: Span,
+                size: u64,
+                mut body: impl FnMut(Span),
+            ) -> bool {
+                let (mut first, mut last, mut stride, mut has_last) =
+                    (span.first as $index, span.last as $index, 1, 0);
+                init(
+                    HERE,
+                    0,
+                    schedule,
+                    &mut has_last,
+                    &mut first,
+                    &mut last,
+                    &mut stride,
+                    1,
+                    size as $signed,
+                );
                 while let Some(chunk) = Span::of(first, last.min(span.last as $index)) {
                     body(chunk);
                     if schedule == STATIC || schedule == DISTRIBUTE {
                         break;
                     }
-                    (first, last) = (first.wrapping_add(stride as $index), last.wrapping_add(stride as $index));
+                    (first, last) =
+                        (first.wrapping_add(stride as $index), last.wrapping_add(stride as $index));
                 }
                 has_last != 0
             }
@@ -84,7 +112,9 @@ macro_rules! for_type {
             fn any_loop(schedule: u32, span: Span, size: u64, seen: &Handouts) -> Option<u64> {
                 match schedule {
                     STATIC | STATIC_CHUNKED => static_loop(schedule, span, size, seen),
-                    _ => dynamic_loop(schedule, span, size, |chunk| seen.spans.push((chunk.first, chunk.last))),
+                    _ => {
+                        dynamic_loop(schedule, span, size, |chunk| seen.spans.push((chunk.first, chunk.last)))
+                    }
                 }
             }
 
@@ -98,7 +128,8 @@ macro_rules! for_type {
             fn a_team_gets_each_iteration_once() {
                 for seed in 0..CASES {
                     let (mut random, span, size) = case(seed);
-                    let schedule = random.choice([STATIC, STATIC_CHUNKED, DYNAMIC, GUIDED, RUNTIME, AUTO]).unwrap();
+                    let schedule =
+                        random.choice([STATIC, STATIC_CHUNKED, DYNAMIC, GUIDED, RUNTIME, AUTO]).unwrap();
                     // These have chunks of 1.
                     let is_fine = schedule == AUTO || schedule == RUNTIME;
                     let span = if is_fine { Span { last: span.last % 60, ..span } } else { span };
@@ -143,13 +174,16 @@ macro_rules! for_type {
             fn ordered_parts_run_in_order() {
                 for seed in 0..CASES / 5 {
                     let mut random = fastrand::Rng::with_seed(seed);
-                    let schedule = ORDERED + random.choice([STATIC, STATIC_CHUNKED, DYNAMIC, GUIDED]).unwrap();
+                    let schedule =
+                        ORDERED + random.choice([STATIC, STATIC_CHUNKED, DYNAMIC, GUIDED]).unwrap();
                     let (threads, size, last) = (random.u32(1..6), random.u64(1..4), random.u64(0..25));
                     let (kernel, seen) = (Kernel::random(&mut random, 1, threads), Log::new());
                     kernel.run(|| {
                         parallel(threads as i32, || {
                             dynamic_loop(schedule, Span { first: 0, last }, size, |chunk| {
-                                for iteration in (chunk.first..=chunk.last).filter(|iteration| iteration % 5 != 2) {
+                                for iteration in
+                                    (chunk.first..=chunk.last).filter(|iteration| iteration % 5 != 2)
+                                {
                                     __kmpc_ordered(HERE, 0);
                                     seen.push(iteration);
                                 }

@@ -47,7 +47,8 @@ fn shared_variables_spill_to_the_heap_and_give_their_room_back() {
 #[test]
 fn an_allocator_keeps_its_alignment_and_its_pool() {
     Kernel::spmd(1, 1).run(|| unsafe {
-        let traits = [(ALIGNMENT, 256), (POOL_SIZE, 1000), (FALLBACK, TO_NULL)].map(|(key, value)| Trait { key, value });
+        let traits = [(ALIGNMENT, 256), (POOL_SIZE, 1000), (FALLBACK, TO_NULL)]
+            .map(|(key, value)| Trait { key, value });
         let pool = omp_init_allocator(0, 3, traits.as_ptr());
         let block = omp_aligned_calloc(1, 100, 6, pool);
         assert!(block.addr().is_multiple_of(256) && *block.add(599) == 0 && omp_alloc(600, pool).is_null());

@@ -107,7 +107,20 @@ fn parallel_over(span: Span, threads: i32, body: impl Fn(Span) + Sync) {
     let body: Body = &body;
     let [first, last] = [span.first, span.last].map(|bound| without_provenance_mut(bound as usize));
     let mut arguments = [first, last, from_ref(&body).cast_mut().cast()];
-    unsafe { __kmpc_parallel_60(HERE, 0, 1, threads, -1, region as Opaque, Some(wrapper), arguments.as_mut_ptr(), 3, 0) };
+    unsafe {
+        __kmpc_parallel_60(
+            HERE,
+            0,
+            1,
+            threads,
+            -1,
+            region as Opaque,
+            Some(wrapper),
+            arguments.as_mut_ptr(),
+            3,
+            0,
+        )
+    };
 }
 
 struct Log<T>(Mutex<Vec<T>>);

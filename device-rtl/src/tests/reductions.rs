@@ -49,14 +49,16 @@ extern "C" fn add(buffer: Opaque, index: u32, list: Opaque) {
 }
 
 fn over_team(mut value: u64) -> Option<u64> {
-    let has_result = __kmpc_nvptx_parallel_reduce_nowait_v2(HERE, 8, (&raw mut value).cast(), shuffle, transfer);
+    let has_result =
+        __kmpc_nvptx_parallel_reduce_nowait_v2(HERE, 8, (&raw mut value).cast(), shuffle, transfer);
     (has_result == 1).then_some(value)
 }
 
 fn over_league(mut value: u64) -> Option<u64> {
     let (buffer, list) = (__kmpc_reduction_get_fixed_buffer(), (&raw mut value).cast());
-    let has_result =
-        __kmpc_nvptx_teams_reduce_nowait_v2(HERE, buffer, 0, 8, list, shuffle, transfer, store, add, load, add);
+    let has_result = __kmpc_nvptx_teams_reduce_nowait_v2(
+        HERE, buffer, 0, 8, list, shuffle, transfer, store, add, load, add,
+    );
     (has_result == 1).then_some(value)
 }
 
@@ -65,7 +67,9 @@ fn a_team_of_any_size_counts_each_thread_once() {
     for (mode, threads) in (1..=16).flat_map(|threads| [(Mode::Spmd, threads), (Mode::Generic, threads)]) {
         let results = Log::new();
         Kernel { mode, ..Kernel::spmd(1, 16) }.run(|| {
-            parallel(threads, || over_team(1 << (4 * omp_get_thread_num())).map_or((), |sum| results.push(sum)));
+            parallel(threads, || {
+                over_team(1 << (4 * omp_get_thread_num())).map_or((), |sum| results.push(sum))
+            });
         });
         assert_eq!(results.in_order(), [0x1111_1111_1111_1111 >> (64 - 4 * threads)], "{mode:?}");
     }
@@ -73,13 +77,15 @@ fn a_team_of_any_size_counts_each_thread_once() {
 
 #[test]
 fn a_league_counts_each_team_once_and_leaves_its_counters_at_zero() {
-    for (mode, teams, threads) in [1, 2, 7, 49, 64].into_iter().flat_map(|teams| {
-        [(Mode::Generic, teams, 4), (Mode::Spmd, teams, 1), (Mode::Spmd, teams, 6)]
-    }) {
+    for (mode, teams, threads) in [1, 2, 7, 49, 64]
+        .into_iter()
+        .flat_map(|teams| [(Mode::Generic, teams, 4), (Mode::Spmd, teams, 1), (Mode::Spmd, teams, 6)])
+    {
         let (results, mut buffer) = (Log::new(), vec![u64::MAX; teams as usize]);
-        let left = Kernel { mode, ..Kernel::spmd(teams, threads) }.run_with(buffer.as_mut_ptr().cast(), || {
-            over_league(1 << omp_get_team_num()).inspect(|&sum| results.push(sum));
-        });
+        let left =
+            Kernel { mode, ..Kernel::spmd(teams, threads) }.run_with(buffer.as_mut_ptr().cast(), || {
+                over_league(1 << omp_get_team_num()).inspect(|&sum| results.push(sum));
+            });
         assert_eq!((results.in_order(), left), (vec![u64::MAX >> (64 - teams)], 0), "{mode:?} {threads}");
     }
 }

@@ -39,7 +39,8 @@ fn a_nested_region_has_one_thread_and_knows_its_ancestors() {
         kernel.run(|| {
             parallel(threads as i32, || {
                 parallel(3, || {
-                    let outer = [omp_get_ancestor_thread_num(1), omp_get_team_size(1), omp_get_active_level()];
+                    let outer =
+                        [omp_get_ancestor_thread_num(1), omp_get_team_size(1), omp_get_active_level()];
                     seen.push((outer, [omp_get_level(), omp_get_num_threads(), omp_get_thread_num()]));
                 });
             });
@@ -103,7 +104,10 @@ fn a_cancelled_region_leaves_no_thread_waiting_and_the_next_is_whole() {
                 }
             });
             let of_first = if settings.cancellation == 0 { threads } else { 0 };
-            assert_eq!(finished.in_order(), [vec![0; of_first as usize], vec![-1; threads as usize]].concat());
+            assert_eq!(
+                finished.in_order(),
+                [vec![0; of_first as usize], vec![-1; threads as usize]].concat()
+            );
         });
     }
 }

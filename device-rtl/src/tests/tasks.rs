@@ -66,7 +66,15 @@ fn a_task_reduction_reaches_its_variable_when_its_own_group_ends() {
     Kernel::spmd(1, 1).run(|| unsafe {
         let mut sum = 100u8;
         let shared = &raw mut sum;
-        let variable = Variable { shared, original: shared, size: 1, initialise: None, destroy: None, combine, flags: 0 };
+        let variable = Variable {
+            shared,
+            original: shared,
+            size: 1,
+            initialise: None,
+            destroy: None,
+            combine,
+            flags: 0,
+        };
         __kmpc_taskgroup(HERE, 0);
         __kmpc_taskred_init(0, 1, &variable);
         __kmpc_taskgroup(HERE, 0);

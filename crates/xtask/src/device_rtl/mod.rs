@@ -26,14 +26,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let tools = Tools::find().with_context(|| format!("LLVM {LLVM} is not installed; {HOW_TO_GET_LLVM}"))?;
-    build(&tools, &std::path::absolute(&args.out)?)
+    build(&Tools::require()?, &std::path::absolute(&args.out)?)
 }
 
 /// The folder with LLVM's programs.
 pub struct Tools(PathBuf);
 
 impl Tools {
+    pub fn require() -> Result<Self> {
+        Self::find().with_context(|| format!("the device runtime needs LLVM {LLVM}; {HOW_TO_GET_LLVM}"))
+    }
+
     pub fn find() -> Option<Self> {
         let sh = Shell::new().ok()?;
         [format!("llvm-config-{LLVM}"), "llvm-config".into()].into_iter().find_map(|config| {
