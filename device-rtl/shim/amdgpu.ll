@@ -79,8 +79,7 @@ define void @gpu.sync_block() alwaysinline convergent {
   ret void
 }
 
-; The optimiser finds this by its name and its assumption, and lifts `noinline` itself.
-define hidden void @__kmpc_barrier_simple_spmd(ptr %place, i32 %thread) noinline convergent nounwind "llvm.assume"="ompx_aligned_barrier" {
+define void @gpu.sync_block_aligned() alwaysinline convergent {
   call void @gpu.sync_block()
   ret void
 }

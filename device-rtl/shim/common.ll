@@ -13,6 +13,14 @@ define void @gpu.trap() alwaysinline {
   unreachable
 }
 
+declare void @omptgt_aligned_barrier()
+
+; The optimiser finds this by its name and its assumption, and lifts `noinline` itself.
+define hidden void @__kmpc_barrier_simple_spmd(ptr %place, i32 %thread) noinline convergent nounwind "llvm.assume"="ompx_aligned_barrier" {
+  call void @omptgt_aligned_barrier()
+  ret void
+}
+
 @dynamic_shared = external addrspace(3) global [0 x i8], align 16
 
 define hidden ptr @llvm_omp_target_dynamic_shared_alloc() alwaysinline {

@@ -3,6 +3,8 @@
 target datalayout = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
 target triple = "nvptx64-nvidia-cuda"
 
+attributes #0 = { convergent nocallback nofree nounwind "llvm.assume"="ompx_no_call_asm" }
+
 define i32 @gpu.thread_id() alwaysinline {
   %id = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
   ret i32 %id
@@ -66,19 +68,20 @@ define i32 @gpu.shuffle(i64 %wide, i32 %value, i32 %from) alwaysinline convergen
   ret i32 %fetched
 }
 
+; `barrier.sync` makes ptxas claim all 16 barriers, which leaves room for four blocks on a multiprocessor of Hopper. So
+; a warp gathers first. It is assembly, since the optimiser takes the intrinsic to mean that all warps are at one place.
 define void @gpu.sync_block() alwaysinline convergent {
-  call void @llvm.nvvm.barrier.cta.sync.all(i32 1)
+  call void asm sideeffect "bar.warp.sync -1; bar.sync 1;", "~{memory}"() #0
   ret void
 }
 
-; The optimiser finds this by its name and its assumption, and lifts `noinline` itself.
-define hidden void @__kmpc_barrier_simple_spmd(ptr %place, i32 %thread) noinline convergent nounwind "llvm.assume"="ompx_aligned_barrier" {
+define void @gpu.sync_block_aligned() alwaysinline convergent {
   call void @llvm.nvvm.barrier.cta.sync.aligned.all(i32 0)
   ret void
 }
 
 define zeroext i1 @gpu.try_sync_warps(i32 %threads) alwaysinline convergent {
-  call void @llvm.nvvm.barrier.cta.sync.count(i32 2, i32 %threads)
+  call void asm sideeffect "bar.warp.sync -1; bar.sync 2, $0;", "r,~{memory}"(i32 %threads) #0
   ret i1 true
 }
 
@@ -92,7 +95,7 @@ define void @gpu.pause(i32 %nanoseconds) alwaysinline {
   %can_sleep = call i1 @gpu.lanes_are_independent()
   br i1 %can_sleep, label %sleep, label %done
 sleep:
-  call void asm sideeffect "nanosleep.u32 $0;", "r"(i32 %nanoseconds)
+  call void asm sideeffect "nanosleep.u32 $0;", "r"(i32 %nanoseconds) #0
   br label %done
 done:
   ret void

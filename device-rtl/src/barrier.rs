@@ -79,6 +79,15 @@ pub extern "C" fn __kmpc_barrier(_: Opaque, _: i32) {
     wait();
 }
 
+/// The body of `__kmpc_barrier_simple_spmd`, which the optimiser also inserts into kernels that it makes SPMD.
+#[cfg(feature = "gpu")]
+#[unsafe(no_mangle)]
+extern "C" fn omptgt_aligned_barrier() {
+    let thread = Thread::get();
+    arch::bare_aligned_barrier();
+    thread.set();
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __kmpc_flush(_: Opaque) {
     fence(SeqCst);

@@ -52,7 +52,7 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
 
     // The region is inlined wherever it is called, so all other cases share one call.
     let is_collective = is_outermost && outer.has(SPMD);
-    let mut chunks = Chunks::of(outer, arguments);
+    let chunks = Chunks::of(outer, arguments);
     if chunks.is_some_and(Chunks::is_put_off) {
         return;
     }
@@ -63,12 +63,14 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
             reduction::note_that_copies_differ();
         }
     }
-    loop {
-        let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
-        if let (Some(chunks), [first, last, ..]) = (chunks, &mut *arguments) {
-            let span = chunks.span(offers_all);
-            [*first, *last] =
-                [without_provenance_mut(span.first as usize), without_provenance_mut(span.last as usize)];
+    // Whatever changes in this loop takes registers from the region.
+    let given = arguments.first_chunk::<2>().copied();
+    let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
+    for round in 0.. {
+        if let (Some(given), Some(bounds)) = (given, arguments.first_chunk_mut()) {
+            let span = chunks.map(|chunks| chunks.span(round, offers_all));
+            let as_argument = |bound: u64| without_provenance_mut(bound as usize);
+            *bounds = span.map_or(given, |span| [as_argument(span.first), as_argument(span.last)]);
         }
         let mut took_all = false;
         if !is_collective || arch::thread_id() < size || inner.has(WHOLE_BLOCK) {
@@ -82,9 +84,9 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
         if is_collective {
             arch::sync_block_aligned();
         }
-        chunks = chunks.and_then(Chunks::rest);
-        if took_all || chunks.is_none() {
-            return outer.set();
+        if took_all || !chunks.is_some_and(|chunks| chunks.has(round + 1)) {
+            break;
         }
     }
+    outer.set();
 }

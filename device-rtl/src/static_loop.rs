@@ -25,7 +25,6 @@ per_team! {
 pub struct Chunks {
     /// The chunk that clang's loop has come to.
     reached: u64,
-    first: u64,
     last: u64,
 }
 
@@ -43,27 +42,26 @@ impl Chunks {
         let (span, size, reached) = (DISTRIBUTED.get(), u64::from(arch::block_size()), first.addr() as u64);
         let is_chunk =
             last.addr() as u64 == reached.wrapping_add(size - 1).min(span.last) && reached <= span.last;
-        is_chunk.then(|| Self {
-            reached,
-            first: span.first + u64::from(arch::block_id()) * size,
-            last: span.last,
-        })
+        is_chunk.then_some(Self { reached, last: span.last })
     }
 
     pub fn is_put_off(self) -> bool {
         self.last - self.reached >= grid_size()
     }
 
-    /// The next chunk, or everything from its start on.
-    pub fn span(self, to_the_end: bool) -> Span {
-        let rest = Span { first: self.first, last: self.last };
+    /// The team's chunk of that round, or everything from its start on.
+    pub fn span(self, round: u64, to_the_end: bool) -> Span {
+        let rest = Span { first: start_of(round), last: self.last };
         if to_the_end { rest } else { first_chunk(rest) }
     }
 
-    pub fn rest(self) -> Option<Self> {
-        let first = self.first + grid_size();
-        (first <= self.reached).then_some(Self { first, ..self })
+    pub fn has(self, round: u64) -> bool {
+        start_of(round) <= self.reached
     }
+}
+
+fn start_of(round: u64) -> u64 {
+    round * grid_size() + u64::from(arch::block_id()) * u64::from(arch::block_size())
 }
 
 fn first_chunk(span: Span) -> Span {
@@ -84,15 +82,19 @@ fn chunked(span: Span, size: u64, member: u32, members: u32, max: u64) -> Share 
     span.round_robin_share(size, member.into(), members.into())
 }
 
-fn among_threads(span: Span, schedule: u32, size: u64, max: u64) -> Share {
+fn among_threads(span: Option<Span>, schedule: u32, size: u64, max: u64) -> Option<Share> {
     let thread = Thread::get();
     let (member, members) = (thread.number(), thread.team_size());
     let is_chunked = schedule & !MODIFIERS != STATIC;
-    if thread.has(DOACROSS) {
+    let is_cyclic = is_chunked && size == 1 && !thread.has(DOACROSS);
+    // Without a branch, as the optimiser loses track of the other flags where paths join.
+    thread.without(if is_cyclic { ALL_CHUNKS } else { 0 }).set();
+    let span = span?;
+    Some(if thread.has(DOACROSS) {
         span.block_share(member.into(), 1)
-    } else if thread.has(ALL_CHUNKS) && is_chunked && size == 1 {
-        thread.without(ALL_CHUNKS).set();
-        span.round_robin_share(1, member.into(), grid_size())
+    } else if is_cyclic {
+        let members = if thread.has(ALL_CHUNKS) { grid_size() } else { members.into() };
+        span.round_robin_share(1, member.into(), members)
     } else {
         let own = own_span(thread, span);
         let share = if is_chunked {
@@ -101,20 +103,21 @@ fn among_threads(span: Span, schedule: u32, size: u64, max: u64) -> Share {
             own.block_share(member.into(), members.into())
         };
         if !thread.has(ALL_CHUNKS) {
-            return share;
+            return Some(share);
         }
         // clang's loop goes on to the region's upper bound, and no thread has two parts of one chunk.
         let chunk =
             if share.chunk.first > own.last { Span { first: span.last + 1, ..span } } else { share.chunk };
         Share { chunk, stride: span.last + 1 - chunk.first, ..share }
-    }
+    })
 }
 
-fn among_teams(span: Span, schedule: u32, size: u64, max: u64) -> Share {
-    let (thread, team, teams) = (Thread::get(), arch::block_id(), arch::block_count());
+fn among_teams(span: Option<Span>, schedule: u32, size: u64, max: u64) -> Option<Share> {
+    let (span, thread, team, teams) = (span?, Thread::get(), arch::block_id(), arch::block_count());
     let is_chunked = schedule == DISTRIBUTE_CHUNKED;
     let is_mergeable = thread.has(BORN_SPMD)
         && is_chunked
+        && span.first == 0
         && size == arch::block_size().into()
         && !span.overflows(size, teams.into(), max);
     thread.with(IN_DISTRIBUTE).with_if(is_mergeable, MERGEABLE).set();
@@ -125,7 +128,7 @@ fn among_teams(span: Span, schedule: u32, size: u64, max: u64) -> Share {
         span.block_share(team.into(), teams.into())
     };
     // Where every thread runs the team's code, one is enough to copy `lastprivate` variables out.
-    Share { has_last: share.has_last && (!thread.has(BORN_SPMD) || arch::thread_id() == 0), ..share }
+    Some(Share { has_last: share.has_last && (!thread.has(BORN_SPMD) || arch::thread_id() == 0), ..share })
 }
 
 macro_rules! entry_points {
@@ -142,8 +145,8 @@ macro_rules! entry_points {
             _step: $signed,
             size: $signed,
         ) {
-            let Some(span) = Span::of(*first, *last) else { return };
-            let share = $divide(span, schedule, size.size(), <$index as Index>::MAX);
+            let (span, max) = (Span::of(*first, *last), <$index as Index>::MAX);
+            let Some(share) = $divide(span, schedule, size.size(), max) else { return };
             (*first, *last) = (Index::narrow(share.chunk.first), Index::narrow(share.chunk.last));
             (*stride, *has_last) = (Index::narrow(share.stride), share.has_last.into());
         }

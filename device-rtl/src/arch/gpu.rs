@@ -33,9 +33,11 @@ unsafe extern "C" {
     #[link_name = "gpu.shuffle"]
     pub safe fn shuffle(lanes: u64, value: u32, from: u32) -> u32;
 
-    /// Waits for the threads of the block that have not ended, wherever each calls it from.
+    /// Waits for the threads of the block that have not ended. Each warp may call it from a place of its own.
     #[link_name = "gpu.sync_block"]
     pub safe fn sync_block();
+    #[link_name = "gpu.sync_block_aligned"]
+    pub safe fn bare_aligned_barrier();
     safe fn __kmpc_barrier_simple_spmd(place: *const u8, thread: u32);
     /// Waits for the first `threads`, which are whole warps. It is false at once if the hardware cannot.
     #[link_name = "gpu.try_sync_warps"]
