@@ -79,6 +79,12 @@ pub extern "C" fn __kmpc_barrier(_: Opaque, _: i32) {
     wait();
 }
 
+#[unsafe(no_mangle)]
+extern "C" fn __kmpc_cancel_barrier(place: Opaque, thread: i32) -> i32 {
+    wait();
+    cancel::__kmpc_cancellationpoint(place, thread, cancel::PARALLEL)
+}
+
 /// The body of `__kmpc_barrier_simple_spmd`, which the optimiser also inserts into kernels that it makes SPMD.
 #[cfg(feature = "gpu")]
 #[unsafe(no_mangle)]

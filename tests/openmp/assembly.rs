@@ -1,1 +1,156 @@
+//! What no simulator shows, guarded in the machine code of `device/saxpy.c`.
 
+use std::path::Path;
+use std::process::Command;
+
+use crate::harness::{Program, Run, installed};
+
+/// The instructions of each function, without padding.
+struct Assembly(Vec<(String, Vec<String>)>);
+
+fn output(command: &mut Command) -> String {
+    let run = Run::of(command);
+    assert_eq!(run.code, Some(0), "{command:?}: {}", run.stderr);
+    run.stdout
+}
+
+impl Assembly {
+    fn of_saxpy(target: &str, flags: &[&str]) -> Self {
+        let program = Program::build_as_told(&["--target", target], "device/saxpy.c", flags);
+        let images = program.folder.path().join("images");
+        output(Command::new(installed("bin/omptgt")).args(["extract", &program.path, "-o"]).arg(&images));
+        let mut files = walkdir::WalkDir::new(images).into_iter().map(Result::unwrap);
+        let image = files.find(|entry| entry.file_type().is_file()).unwrap().into_path();
+        if target.starts_with("gfx") { Self::of_code_object(&image) } else { Self::of_cubin(&image) }
+    }
+
+    fn of_cubin(image: &Path) -> Self {
+        let tools = Path::new(&std::env::var_os("CUDA_HOME").expect("CUDA_HOME is not set")).join("bin");
+        let text = output(Command::new(tools.join("nvdisasm")).arg("--print-code").arg(image));
+        Self::parse(
+            &text,
+            |line| line.strip_prefix(".text."),
+            |line| Some(line.trim().strip_prefix("/*")?.split_once("*/")?.1.split_once(';')?.0),
+        )
+    }
+
+    fn of_code_object(image: &Path) -> Self {
+        let text = output(Command::new("llvm-objdump-22").arg("--disassemble").arg(image));
+        Self::parse(
+            &text,
+            |line| line.strip_suffix(">:"),
+            |line| Some(line.strip_prefix('\t')?.split_once("//")?.0),
+        )
+    }
+
+    fn parse(text: &str, name: fn(&str) -> Option<&str>, instruction: fn(&str) -> Option<&str>) -> Self {
+        let mut functions: Vec<(String, Vec<String>)> = Vec::new();
+        for line in text.lines() {
+            if let Some(name) = name(line) {
+                functions.push((name.into(), Vec::new()));
+            } else if let Some(instruction) = instruction(line).map(str::trim) {
+                let is_padding = ["NOP", "s_nop 0", "s_code_end"].contains(&instruction);
+                functions.last_mut().unwrap().1.extend((!is_padding).then(|| instruction.into()));
+            }
+        }
+        Self(functions)
+    }
+
+    fn function(&self, part_of_name: &str) -> &[String] {
+        let found = self.0.iter().find(|(name, _)| name.contains(part_of_name));
+        &found.unwrap_or_else(|| panic!("no function has `{part_of_name}` in its name")).1
+    }
+}
+
+fn count(code: &[String], text: &str) -> usize {
+    code.iter().filter(|instruction| instruction.contains(text)).count()
+}
+
+/// What follows the first instruction with this text.
+#[track_caller]
+fn after<'a>(code: &'a [String], text: &str) -> &'a [String] {
+    let at = code.iter().position(|instruction| instruction.contains(text));
+    &code[at.unwrap_or_else(|| panic!("`{text}` is missing from {code:#?}")) + 1..]
+}
+
+#[track_caller]
+fn before<'a>(code: &'a [String], text: &str) -> &'a [String] {
+    &code[..code.len() - after(code, text).len() - 1]
+}
+
+/// The constant that `guarded` adds.
+const ADDEND: &str = "0x3039";
+
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn critical_is_fenced_on_nvidia() {
+    let assembly = Assembly::of_saxpy("sm_90", &[]);
+    let with_the_lock = after(assembly.function("4lock3set"), ".CAS.64.STRONG.GPU");
+    after(before(with_the_lock, "RET"), "CCTL.IVALL");
+    let once_written = after(after(assembly.function("guarded"), ADDEND), "STG.E ");
+    after(before(once_written, ".STRONG.GPU"), "MEMBAR.ALL.GPU");
+}
+
+#[test]
+#[ignore = "needs clang 22"]
+fn critical_is_fenced_on_amd() {
+    let assembly = Assembly::of_saxpy("gfx90a", &[]);
+    let with_the_lock = after(assembly.function("4lock3set"), "atomic_cmpswap_x2");
+    after(before(with_the_lock, "s_setpc"), "buffer_wbinvl1_vol");
+    let once_written = after(after(assembly.function("guarded"), ADDEND), "store_dword ");
+    after(before(once_written, "store_dwordx2"), "s_waitcnt vmcnt(0)");
+}
+
+/// rustc's optimiser would copy a barrier that stands between two tests of one flag, as those of a region do.
+#[test]
+#[ignore = "needs LLVM 22"]
+fn the_runtime_has_each_barrier_of_a_region_once() {
+    let bitcode = installed("lib/omptgt/nvptx64-nvidia-cuda/libomptarget-nvptx.bc");
+    let text = output(Command::new("llvm-dis-22").arg(bitcode).arg("-o=-"));
+    let mut functions = text.split("\ndefine ");
+    let region =
+        functions.find(|text| text.lines().next().unwrap().contains("@__kmpc_parallel_60(")).unwrap();
+    assert_eq!(region.matches("call void @__kmpc_barrier_simple_spmd(").count(), 2);
+    assert_eq!(region.matches("bar.sync 1").count(), 2);
+}
+
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn saxpy_stays_small_and_keeps_its_two_barriers_whatever_it_is_linked_with() {
+    for (target, most, barrier, costly) in [
+        ("sm_90", 210, "BAR.SYNC", ["CALL", "STL"]),
+        ("gfx90a", 280, "s_barrier", ["s_swappc", "buffer_store"]),
+    ] {
+        for flags in [&[][..], &["-DWITH_GENERIC"]] {
+            let assembly = Assembly::of_saxpy(target, flags);
+            let code = assembly.function("_saxpy_l");
+            assert!(code.len() <= most, "{} instructions for {target} {flags:?}", code.len());
+            assert_eq!(count(code, barrier), 2, "{target} {flags:?}");
+            assert_eq!(costly.map(|text| count(code, text)), [0, 0], "{target} {flags:?}");
+        }
+    }
+}
+
+/// A kernel with such a barrier claims all 16, and so only four of its blocks fit a multiprocessor.
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn no_barrier_has_its_number_in_a_register() {
+    let assembly = Assembly::of_saxpy("sm_90", &["-DWITH_GENERIC"]);
+    let code = assembly.function("_generic_l");
+    assert!(count(code, "BAR.SYNC") > 0);
+    assert_eq!(count(code, "BAR.SYNC.DEFER_BLOCKING 0x"), count(code, "BAR.SYNC"));
+}
+
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn one_build_serves_old_chips_and_wavefronts_of_32() {
+    for (target, barrier) in [
+        ("sm_60", "BAR.SYNC"),
+        ("gfx942", "s_barrier"),
+        ("gfx1100", "s_barrier"),
+        ("gfx1201", "s_barrier_wait"),
+    ] {
+        let assembly = Assembly::of_saxpy(target, &["-DWITH_GENERIC"]);
+        assert!(count(assembly.function("_generic_l"), barrier) > 0, "{target}");
+    }
+}

@@ -11,7 +11,10 @@ static const int SIZES[] = {1, 2, 5, 32, 33, 64, 67, 96};
 
 // A call that the optimiser cannot see through keeps a kernel in generic mode.
 #pragma omp begin declare target
-static inline void stay_generic(void) { free(*(void *volatile *)&(void *){0}); }
+static inline void stay_generic(void) {
+  void *volatile nothing = NULL;
+  free(nothing);
+}
 #pragma omp end declare target
 
 #define RUN(test) (fprintf(stderr, "%s\n", #test), test())

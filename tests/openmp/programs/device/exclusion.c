@@ -4,6 +4,18 @@
 
 static int teams, contenders;
 
+// `teams` allows these constructs only in a function.
+#pragma omp begin declare target
+static void take_one(int *count) {
+#pragma omp critical
+  --*count;
+}
+
+static void flush_all(void) {
+#pragma omp flush
+}
+#pragma omp end declare target
+
 static void critical(void) {
   int unnamed = 0, named = 0, inner = 0;
 #pragma omp target teams num_teams(teams) thread_limit(70) map(unnamed, named, inner)
@@ -24,8 +36,7 @@ static void critical(void) {
 #pragma omp target teams num_teams(teams) map(unnamed)
   {
     stay_generic();
-#pragma omp critical
-    unnamed--;
+    take_one(&unnamed);
   }
   CHECK(unnamed == 69 * teams);
 }
@@ -132,7 +143,7 @@ static void flush(void) {
 #pragma omp target teams num_teams(2) map(message, is_sent, received)
   if (omp_get_team_num() == 0) {
     message = 42;
-#pragma omp flush
+    flush_all();
 #pragma omp atomic write
     is_sent = 1;
   } else {
@@ -140,7 +151,7 @@ static void flush(void) {
 #pragma omp atomic read
       is_there = is_sent;
     }
-#pragma omp flush
+    flush_all();
     received = message;
   }
   CHECK(received == 42);
