@@ -45,16 +45,18 @@ fn leave(thread: Thread, kind: u32) -> i32 {
     1
 }
 
+/// Always true, but the compiler must not know. Code on the way out of a loop waits until the other lanes of the warp
+/// have finished it, and this is meant to stop them.
+fn announce(kind: u32) -> bool {
+    CANCELLED.fetch_or(1 << kind, Relaxed);
+    CANCELLED.load(Relaxed) & 1 << kind != 0
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn __kmpc_cancel(_: Opaque, _: i32, kind: u32) -> i32 {
     let thread = Thread::get();
-    if !is_on() {
-        return 0;
-    }
-    if thread.is_in_team() && kind != TASKGROUP {
-        CANCELLED.fetch_or(1 << kind, Relaxed);
-    }
-    leave(thread, kind)
+    let concerns_others = thread.is_in_team() && kind != TASKGROUP;
+    if is_on() && (!concerns_others || announce(kind)) { leave(thread, kind) } else { 0 }
 }
 
 #[unsafe(no_mangle)]

@@ -110,7 +110,7 @@ static void atomics(void) {
       if (has_won) { v.swapped = i + 1; }
     }
 #pragma omp atomic seq_cst
-    v.winners += has_won;
+    v.winners += has_won != 0;
 #pragma omp atomic
     v.flipped = 10 - v.flipped;
 #pragma omp atomic
@@ -126,8 +126,10 @@ static void atomics(void) {
 #pragma omp atomic read
     seen = v.copy;
     assert(__imag__ seen == 2 * __real__ seen);
+    // On the member itself, clang makes an instruction that its own back ends refuse.
+    _Complex float *narrow = &v.narrow;
 #pragma omp atomic
-    v.narrow += __builtin_complex(1.0f, -1.0f);
+    *narrow += __builtin_complex(1.0f, -1.0f);
 #pragma omp atomic
     v.unaligned = __builtin_complex(1.0f, 3.0f) + v.unaligned;
   }

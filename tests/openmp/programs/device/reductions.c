@@ -80,8 +80,7 @@ static void default_shapes(void) {
     double sum = 0, looped = 0;
 #pragma omp target teams distribute parallel for reduction(+ : sum)
     for (int i = 0; i < n; i++) sum += i;
-#pragma omp target map(looped)
-#pragma omp teams loop reduction(+ : looped)
+#pragma omp target teams loop reduction(+ : looped)
     for (int i = 0; i < n % 1000; i++) looped++;
     CHECK(sum == n * (n - 1.0) / 2 && looped == n % 1000);
   }

@@ -138,6 +138,16 @@ static void one_thread_constructs(void) {
   }
 }
 
+static void lend(int **borrowed) {
+  int own = 100 + omp_get_thread_num();
+  // clang moves a variable off the stack only if a region uses it.
+#pragma omp parallel
+  if (own == 139) *borrowed = &own;
+#pragma omp barrier
+  assert(**borrowed == 139);
+#pragma omp barrier
+}
+
 // Locals that are too large for shared memory, and one of a worker that the others use.
 static void shared_variables(void) {
 #pragma omp target
@@ -146,14 +156,9 @@ static void shared_variables(void) {
     int large[3000], *borrowed;
 #pragma omp parallel num_threads(40)
     {
-      int own = 100 + omp_get_thread_num();
 #pragma omp for
       for (int i = 0; i < 3000; i++) large[i] = i;
-#pragma omp masked filter(39)
-      borrowed = &own;
-#pragma omp barrier
-      assert(*borrowed == 139);
-#pragma omp barrier
+      lend(&borrowed);
     }
     assert(large[0] == 0 && large[2999] == 2999);
   }

@@ -57,11 +57,11 @@ static void task_loops() {
 #pragma omp target map(last)
     {
       int place = 0;
-#pragma omp taskloop grainsize(strict : 4) firstprivate(place) lastprivate(last)
+#pragma omp taskloop shared(places) grainsize(strict : 4) firstprivate(place) lastprivate(last)
       for (int i = 0; i < n; i++) places[0][i] = ++place, last = i;
-#pragma omp taskloop num_tasks(11) firstprivate(place)
+#pragma omp taskloop shared(places) num_tasks(11) firstprivate(place)
       for (long i = n - 1; i >= 0; i--) places[1][i] = ++place;
-#pragma omp taskloop simd grainsize(10) nogroup
+#pragma omp taskloop simd shared(places) grainsize(10) nogroup
       for (int i = 0; i < n; i++) places[2][i]++;
 #pragma omp taskwait
     }
