@@ -35,7 +35,7 @@ pub fn wait() {
         count(ARRIVED, size);
     } else if thread.has(WHOLE_BLOCK) {
         arch::sync_block();
-    } else if !(size.is_multiple_of(arch::warp_size()) && arch::try_sync_warps(size)) {
+    } else if !(arch::lane_of(size) == 0 && arch::try_sync_warps(size)) {
         count(ARRIVED, size);
     }
     // The optimiser forgets shared memory at a barrier.
@@ -53,7 +53,7 @@ fn count(step: u32, size: u32) {
     // Lanes that cannot wait for each other come and go as one.
     let (lanes, members) = match arch::lanes_are_independent() {
         true => (1 << arch::lane_id(), size),
-        false => (arch::active_lanes(), size.div_ceil(arch::warp_size())),
+        false => (arch::active_lanes(), arch::warps_for(size)),
     };
     arch::fence_team();
     if arch::lane_id() == lanes.trailing_zeros() {

@@ -53,7 +53,7 @@ pub fn set(lock: &AtomicU64) {
     let mut pause = FIRST_PAUSE;
     while !if arch::lanes_are_independent() { attempt_as_lane(lock) } else { attempt_as_warp(lock) } {
         // Warps that pause alike would meet again.
-        let warp = arch::block_id().wrapping_mul(37).wrapping_add(arch::thread_id() / arch::warp_size());
+        let warp = arch::block_id().wrapping_mul(37).wrapping_add(arch::warp_of(arch::thread_id()));
         arch::pause(pause + pause / 16 * (warp % 16));
         pause = LONGEST_PAUSE.min(2 * pause);
     }

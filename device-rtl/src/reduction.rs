@@ -66,7 +66,7 @@ fn fold_warp(mut lanes: u32, list: Opaque, shuffle: Shuffle) {
 /// The whole team calls this, to combine the variables of its first `threads` in thread 0.
 fn fold_team(threads: u32, list: Opaque, shuffle: Shuffle, transfer: Transfer) {
     fold_warp(lanes_among(threads), list, shuffle);
-    let warps = threads.div_ceil(arch::warp_size());
+    let warps = arch::warps_for(threads);
     if warps > 1 {
         transfer(list, warps as i32);
         if arch::thread_id() < arch::warp_size() {

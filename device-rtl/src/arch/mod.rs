@@ -51,8 +51,21 @@ macro_rules! per_team {
     )*};
 }
 
+// These do not divide: the optimiser would narrow that to 16 bits, on which AMD's back end fails at -O0.
+pub fn warp_of(thread: u32) -> u32 {
+    thread >> warp_size().trailing_zeros()
+}
+
+pub fn lane_of(thread: u32) -> u32 {
+    thread & (warp_size() - 1)
+}
+
+pub fn warps_for(threads: u32) -> u32 {
+    warp_of(threads + warp_size() - 1)
+}
+
 pub fn lane_id() -> u32 {
-    thread_id() % warp_size()
+    lane_of(thread_id())
 }
 
 /// The mask of the first `count` lanes, which is at least 1.

@@ -31,7 +31,12 @@ static void loops(void) {
 #pragma omp begin declare target
 static int threads_past_cancel(int size) {
   int past = 0, sum = 0;
+// With both constructs, clang 22 writes a branch that it can read back only if its optimiser has removed it.
+#ifdef __OPTIMIZE__
 #pragma omp parallel num_threads(size) reduction(+ : sum)
+#else
+#pragma omp parallel num_threads(size) firstprivate(sum)
+#endif
   {
 #pragma omp cancel parallel if (omp_get_thread_num() % 3 == 0)
 #pragma omp barrier
