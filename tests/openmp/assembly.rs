@@ -154,3 +154,15 @@ fn one_build_serves_old_chips_and_wavefronts_of_32() {
         assert!(count(assembly.function("_generic_l"), barrier) > 0, "{target}");
     }
 }
+
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn programs_link_for_nvidia_with_and_without_lto() {
+    for (sources, flags) in [
+        ("device/regions.c device/elsewhere.c", ["-O0", "-fno-offload-lto"]),
+        ("device/exclusion.c", ["-O2", "-latomic"]),
+    ] {
+        let program = Program::build_as_told(&["--target", "sm_90"], sources, &flags);
+        output(Command::new(installed("bin/omptgt")).args(["check", "--target", "sm_90", &program.path]));
+    }
+}
