@@ -1,6 +1,8 @@
-//! Calls the function that clang made of a parallel region, which has a parameter for each variable that it uses.
+//! Calls through pointers: to the function that clang made of a parallel region, and to `indirect` functions.
 
-use crate::{Opaque, report};
+use core::ptr::with_exposed_provenance;
+
+use crate::{Opaque, arch, report};
 
 pub const MAX_ARGUMENTS: usize = 64;
 
@@ -30,4 +32,22 @@ pub unsafe fn invoke(region: Opaque, arguments: &[Opaque]) {
 
 pub fn too_many() -> ! {
     report::fail(c"a parallel region uses more than 64 outer variables; gather some in a struct")
+}
+
+/// The device's address for the host's address of a function. Any other is taken to be the device's already.
+#[unsafe(no_mangle)]
+extern "C" fn __llvm_omp_indirect_call_lookup(function: Opaque) -> Opaque {
+    let settings = arch::settings();
+    let pairs = with_exposed_provenance::<[Opaque; 2]>(settings.indirect_calls as usize);
+    let (mut low, mut high) = (0, settings.indirect_count as usize);
+    while low < high {
+        let middle = (low + high) / 2;
+        // SAFETY: the host has put that many there.
+        let [on_host, on_device] = unsafe { pairs.add(middle).read() };
+        if on_host == function {
+            return on_device;
+        }
+        (low, high) = if on_host < function { (middle + 1, high) } else { (low, middle) };
+    }
+    function
 }

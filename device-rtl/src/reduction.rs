@@ -125,6 +125,14 @@ impl Records {
     /// Replaces the variables by the combination of some records.
     fn gather(&self, mut index: u32, step: u32, end: u32) {
         (self.load)(self.buffer, index, self.list);
+        // Written out, so that the loads of several records are under way at once.
+        while u64::from(end - index) > 4 * u64::from(step) {
+            (self.add)(self.buffer, index + step, self.list);
+            (self.add)(self.buffer, index + 2 * step, self.list);
+            (self.add)(self.buffer, index + 3 * step, self.list);
+            index += 4 * step;
+            (self.add)(self.buffer, index, self.list);
+        }
         while end - index > step {
             index += step;
             (self.add)(self.buffer, index, self.list);

@@ -11,7 +11,7 @@ const FATAL: i32 = 2;
 /// # Safety
 /// `text` is a C string.
 unsafe fn print(format: &CStr, text: *const c_char) {
-    // As all take 8 bytes, both vendors lay them out alike.
+    // As all take 8 bytes, both vendors lay them out alike. NVIDIA's `printf` misreads `%zu`.
     let arguments = [arch::block_id() as usize, arch::thread_id() as usize, text.expose_provenance()];
     // SAFETY: by the caller's promise.
     unsafe { arch::vprintf(format.as_ptr(), arguments.as_ptr().cast()) };
@@ -46,7 +46,7 @@ unsafe extern "C" fn assert_fail(
     }
     #[cfg(not(feature = "nvptx"))]
     {
-        let format = c"%s:%zu: %s: block: [%zu,0,0], thread: [%zu,0,0] Assertion `%s` failed.\n";
+        let format = c"%s:%llu: %s: block: [%llu,0,0], thread: [%llu,0,0] Assertion `%s` failed.\n";
         let [file, function, claim] = [file, function, claim].map(<*const c_char>::expose_provenance);
         let arguments =
             [file, line as usize, function, arch::block_id() as usize, arch::thread_id() as usize, claim];
@@ -72,7 +72,7 @@ unsafe extern "C" fn __kmpc_error(_: Opaque, severity: i32, message: *const c_ch
         if severity == FATAL {
             assert_fail(message, c"omp".as_ptr(), 0, c"error directive".as_ptr());
         }
-        print(c"warning: team %zu, thread %zu: %s\n", message);
+        print(c"warning: team %llu, thread %llu: %s\n", message);
     }
 }
 
@@ -87,5 +87,5 @@ extern "C" fn __cxa_pure_virtual() {
 #[inline(never)]
 unsafe extern "C" fn omptgt_trace(entry_point: *const c_char) {
     // SAFETY: the build passes a C string.
-    unsafe { print(c"omptgt: team %zu, thread %zu: %s\n", entry_point) };
+    unsafe { print(c"omptgt: team %llu, thread %llu: %s\n", entry_point) };
 }

@@ -20,4 +20,8 @@ pub struct Settings {
     pub ring: u64,
     /// Its 8-byte words, which are a power of two, not counting the two at its start.
     pub ring_words: u64,
+    /// The address of pairs of a host address and a device address, for `indirect` functions, sorted by the first.
+    pub indirect_calls: u64,
+    /// How many there are.
+    pub indirect_count: u64,
 }

@@ -94,7 +94,9 @@ fn among_threads(span: Option<Span>, schedule: u32, size: u64, max: u64) -> Opti
         span.block_share(member.into(), 1)
     } else if is_cyclic {
         let members = if thread.has(ALL_CHUNKS) { grid_size() } else { members.into() };
-        span.round_robin_share(1, member.into(), members)
+        let share = span.round_robin_share(1, member.into(), members);
+        // No loop comes near the end of 64 bits, and a stride that all threads have alike takes no registers.
+        if max > u32::MAX.into() { Share { stride: members, ..share } } else { share }
     } else {
         let own = own_span(thread, span);
         let share = if is_chunked {

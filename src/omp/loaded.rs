@@ -121,19 +121,6 @@ impl Loaded {
         let is_amd = Vendor::of(&device.info.target) == Vendor::Amd;
         let clock =
             stream.device().raw().clock_rate().unwrap_or(if is_amd { AMD_CLOCK } else { NVIDIA_CLOCK });
-        if has_our_runtime(self.module.code()) {
-            let mut words = vec![
-                pair(PROCESS.host_number() as u32, device.number as u32),
-                clock,
-                settings.cancellation.into(),
-            ];
-            if is_amd {
-                let len = heap_size(&device.info);
-                let ring = self.output.insert(Arc::new(Ring::new(stream.device())?)).address();
-                words.extend([self.keep(len, &[], stream)?, len as u64, ring, RING_WORDS as u64]);
-            }
-            return self.set(OUR_SETTINGS, &words, stream);
-        }
         let mut calls = Vec::new();
         for entry in entries {
             if let Entry::Indirect { host, name, size } = entry {
@@ -144,6 +131,21 @@ impl Loaded {
         calls.sort_unstable();
         let table =
             if calls.is_empty() { 0 } else { self.keep(size_of_val(&*calls), calls.as_flattened(), stream)? };
+        if has_our_runtime(self.module.code()) {
+            let numbers = pair(PROCESS.host_number() as u32, device.number as u32);
+            let mut services = [0; 4];
+            if is_amd {
+                let len = heap_size(&device.info);
+                let ring = self.output.insert(Arc::new(Ring::new(stream.device())?)).address();
+                services = [self.keep(len, &[], stream)?, len as u64, ring, RING_WORDS as u64];
+            }
+            let words = [
+                &[numbers, clock, settings.cancellation.into()][..],
+                &services,
+                &[table, calls.len() as u64],
+            ];
+            return self.set(OUR_SETTINGS, &words.concat(), stream);
+        }
         let warps = u64::from(limits.compute_units) * u64::from(2 * limits.max_threads / limits.warp_size);
         let environment = [
             pair(0, PROCESS.host_number() as u32),

@@ -33,6 +33,8 @@ const SETTINGS: Settings = Settings {
     heap_size: 0,
     ring: 0,
     ring_words: 0,
+    indirect_calls: 0,
+    indirect_count: 0,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -13,8 +13,7 @@ use self::retarget::{Options, Vendor, retarget};
 /// The clang that the runtime serves, which reads no newer bitcode than its own.
 pub const LLVM: u32 = 22;
 pub const HOW_TO_GET_LLVM: &str = "install Debian's llvm-22, or put the tools of LLVM 22 on the PATH";
-const EXPORTS: &str =
-    "__kmpc_*,omp_*,llvm_omp_*,__omptgt_*,__atomic_*,__assert_fail,__cxa_*,printf,vprintf,malloc,free";
+const EXPORTS: &str = "__kmpc_*,omp_*,llvm_omp_*,__llvm_omp_*,__omptgt_*,__atomic_*,__assert_fail,__cxa_*,printf,vprintf,malloc,free";
 /// What NVIDIA's driver and compiler provide.
 const NVIDIA_IMPORTS: [&str; 5] = ["__assertfail", "__nvvm_reflect", "free", "malloc", "vprintf"];
 
