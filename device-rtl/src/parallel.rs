@@ -3,7 +3,7 @@
 use core::ptr::without_provenance_mut;
 
 use crate::kernel::{self, Wrapper};
-use crate::static_loop::Chunks;
+use crate::static_loop::{self, Chunks};
 use crate::thread::{ALL_CHUNKS, BORN_SPMD, IN_DISTRIBUTE, SPMD, Thread, WHOLE_BLOCK};
 use crate::{Opaque, arch, barrier, invoke, record, reduction, report};
 
@@ -66,9 +66,10 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     // Whatever changes in this loop takes registers from the region.
     let given = arguments.first_chunk::<2>().copied();
     let offers_all = chunks.is_some() && inner.has(WHOLE_BLOCK);
-    for round in 0.. {
+    let mut offset = 0;
+    loop {
         if let (Some(given), Some(bounds)) = (given, arguments.first_chunk_mut()) {
-            let span = chunks.map(|chunks| chunks.span(round, offers_all));
+            let span = chunks.map(|chunks| chunks.span(offset, offers_all));
             let as_argument = |bound: u64| without_provenance_mut(bound as usize);
             *bounds = span.map_or(given, |span| [as_argument(span.first), as_argument(span.last)]);
         }
@@ -84,7 +85,8 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
         if is_collective {
             arch::sync_block_aligned();
         }
-        if took_all || !chunks.is_some_and(|chunks| chunks.has(round + 1)) {
+        offset += static_loop::grid_size();
+        if took_all || !chunks.is_some_and(|chunks| chunks.has(offset)) {
             break;
         }
     }

@@ -90,13 +90,20 @@ impl Span {
     /// Whether a member would step past `max` after its last chunk, as clang's loop does before it tests.
     pub fn overflows(self, size: u64, members: u64, max: u64) -> bool {
         let stride = size.saturating_mul(members);
-        stride < self.len() && stride.saturating_add(size) > max - self.last
+        may_overflow(size, max) && stride < self.len() && stride.saturating_add(size) > max - self.last
     }
 
-    pub fn round_robin_share(self, size: u64, member: u64, members: u64) -> Share {
+    pub fn round_robin_share(self, size: u64, member: u64, members: u64, max: u64) -> Share {
         let has_last = (self.len() - 1) / size % members == member;
-        self.share(self.chunk(member, size), size.saturating_mul(members), has_last)
+        let stride = size.saturating_mul(members);
+        let share = self.share(self.chunk(member, size), stride, has_last);
+        if may_overflow(size, max) { share } else { Share { stride, ..share } }
     }
+}
+
+/// Small chunks would take centuries to get to the end of 64 bits. Knowing that saves kernels several registers.
+fn may_overflow(size: u64, max: u64) -> bool {
+    max <= u32::MAX.into() || size > 1 << 16
 }
 
 /// How much of `remaining` a guided loop hands out next.

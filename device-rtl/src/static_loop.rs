@@ -28,7 +28,7 @@ pub struct Chunks {
     last: u64,
 }
 
-fn grid_size() -> u64 {
+pub fn grid_size() -> u64 {
     u64::from(arch::block_size()) * u64::from(arch::block_count())
 }
 
@@ -49,19 +49,19 @@ impl Chunks {
         self.last - self.reached >= grid_size()
     }
 
-    /// The team's chunk of that round, or everything from its start on.
-    pub fn span(self, round: u64, to_the_end: bool) -> Span {
-        let rest = Span { first: start_of(round), last: self.last };
+    /// The team's chunk that is `offset` after its first, or everything from its start on.
+    pub fn span(self, offset: u64, to_the_end: bool) -> Span {
+        let rest = Span { first: start_of_team() + offset, last: self.last };
         if to_the_end { rest } else { first_chunk(rest) }
     }
 
-    pub fn has(self, round: u64) -> bool {
-        start_of(round) <= self.reached
+    pub fn has(self, offset: u64) -> bool {
+        start_of_team() + offset <= self.reached
     }
 }
 
-fn start_of(round: u64) -> u64 {
-    round * grid_size() + u64::from(arch::block_id()) * u64::from(arch::block_size())
+fn start_of_team() -> u64 {
+    u64::from(arch::block_id()) * u64::from(arch::block_size())
 }
 
 fn first_chunk(span: Span) -> Span {
@@ -79,7 +79,7 @@ fn chunked(span: Span, size: u64, member: u32, members: u32, max: u64) -> Share 
     let overflows = size > 1 && span.overflows(size, members.into(), max);
     // A division would be larger than most kernels.
     let size = if overflows { ((span.len() - 1) >> (members | 1).ilog2()) + 1 } else { size };
-    span.round_robin_share(size, member.into(), members.into())
+    span.round_robin_share(size, member.into(), members.into(), max)
 }
 
 fn among_threads(span: Option<Span>, schedule: u32, size: u64, max: u64) -> Option<Share> {
@@ -94,9 +94,7 @@ fn among_threads(span: Option<Span>, schedule: u32, size: u64, max: u64) -> Opti
         span.block_share(member.into(), 1)
     } else if is_cyclic {
         let members = if thread.has(ALL_CHUNKS) { grid_size() } else { members.into() };
-        let share = span.round_robin_share(1, member.into(), members);
-        // No loop comes near the end of 64 bits, and a stride that all threads have alike takes no registers.
-        if max > u32::MAX.into() { Share { stride: members, ..share } } else { share }
+        span.round_robin_share(1, member.into(), members, max)
     } else {
         let own = own_span(thread, span);
         let share = if is_chunked {

@@ -10,9 +10,10 @@ const THREADS_PER_TEAM: u32 = 128;
 /// For a loop on NVIDIA, more than are resident at once, which evens out the end of the kernel.
 const LOOP_TEAMS_PER_NVIDIA_UNIT: u32 = 24;
 const FEWEST_LOOP_THREADS: u32 = 32;
-/// With our device runtime a team costs little, and a reduction costs a record for each.
+/// With our device runtime a team costs little.
 const OUR_LOOP_TEAMS_PER_NVIDIA_UNIT: u32 = 256;
-const OUR_REDUCING_TEAMS_PER_NVIDIA_UNIT: u32 = 16;
+/// A reduction costs a record for each team, so the GPU is filled only this often, and to the brim each time.
+const OUR_REDUCING_WAVES: u32 = 2;
 const OUR_TEAMS_PER_AMD_UNIT: u32 = 8;
 /// Unless a clause asks for more teams.
 const MOST_RECORD_BYTES: u32 = 256 << 20;
@@ -55,6 +56,16 @@ impl Request {
     }
 }
 
+/// How many teams a multiprocessor of NVIDIA's has registers and threads for.
+fn resident_teams(kernel: &Kernel, limits: &Limits, threads: u32) -> u32 {
+    const QUARTERS: u32 = 4;
+    const MOST_WARPS: u32 = 64;
+    const MOST_BLOCKS: u32 = 32;
+    let of_warp = kernel.registers.unwrap_or(0).clamp(1, 256).next_multiple_of(8) * limits.warp_size;
+    let warps = limits.registers_per_block.unwrap_or(0) / QUARTERS / of_warp * QUARTERS;
+    (warps.min(MOST_WARPS) / threads.div_ceil(limits.warp_size)).clamp(1, MOST_BLOCKS)
+}
+
 /// The shape of a region on a GPU, within the limits of both.
 pub(super) fn dims(kernel: &Kernel, limits: &Limits, request: &Request) -> Dims {
     let Some(region) = kernel.openmp.filter(|region| region.mode != ExecutionMode::Bare) else {
@@ -78,7 +89,9 @@ pub(super) fn dims(kernel: &Kernel, limits: &Limits, request: &Request) -> Dims 
     let per_unit = match (request.has_our_runtime, is_nvidia) {
         (false, true) => LOOP_TEAMS_PER_NVIDIA_UNIT,
         (false, false) => TEAMS_PER_UNIT,
-        (true, true) if region.reduction_size > 0 || request.trips == 0 => OUR_REDUCING_TEAMS_PER_NVIDIA_UNIT,
+        (true, true) if region.reduction_size > 0 || request.trips == 0 => {
+            OUR_REDUCING_WAVES * resident_teams(kernel, limits, threads)
+        }
         (true, true) => OUR_LOOP_TEAMS_PER_NVIDIA_UNIT,
         (true, false) => OUR_TEAMS_PER_AMD_UNIT,
     };
@@ -174,6 +187,17 @@ mod tests {
         };
         let dims = dims(&Kernel { openmp: Some(region), ..Kernel::default() }, &LIMITS, &request);
         (dims.grid[0], dims.block[0])
+    }
+
+    #[test]
+    fn registers_and_threads_limit_the_teams_that_are_resident() {
+        let teams = |registers, threads| {
+            resident_teams(&Kernel { registers: Some(registers), ..Kernel::default() }, &LIMITS, threads)
+        };
+        assert_eq!(
+            [teams(32, 128), teams(40, 128), teams(51, 128), teams(8, 1), teams(255, 1024)],
+            [16, 12, 9, 32, 1]
+        );
     }
 
     #[test]
