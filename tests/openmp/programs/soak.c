@@ -85,16 +85,17 @@ static void data_region(struct worker *self, long n, unsigned key) {
   check_and_free(self, words, n, key, 3);
 }
 
+// libomp keeps 700 bytes for each address that a thread has ever named in `depend`, so these name only one.
 static void chain(struct worker *self, long n, unsigned key) {
   unsigned *words = filled(n, key);
   long stride = stride_for(n);
-#pragma omp target enter data map(to : words[0 : n]) depend(out : words[0]) nowait
+#pragma omp target enter data map(to : words[0 : n]) depend(out : self[0]) nowait
   for (unsigned step = 1; step <= 3; step++) {
     // The steps give another sum in any other order.
-#pragma omp target map(alloc : words[0 : n]) depend(inout : words[0]) nowait
+#pragma omp target map(alloc : words[0 : n]) depend(inout : self[0]) nowait
     for (long i = 0; i < n; i += stride) words[i] += 9 * (words[i] - key - (unsigned)i) + step;
   }
-#pragma omp target exit data map(from : words[0 : n]) depend(inout : words[0]) nowait
+#pragma omp target exit data map(from : words[0 : n]) depend(inout : self[0]) nowait
 #pragma omp taskwait
   check_and_free(self, words, n, key, 123);
 }
