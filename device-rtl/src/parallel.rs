@@ -35,9 +35,11 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     if count > invoke::MAX_ARGUMENTS {
         invoke::too_many();
     }
-    // SAFETY: by the caller's promise; clang fills the array anew for each call.
-    let arguments =
-        if count == 0 { &mut [] } else { unsafe { core::slice::from_raw_parts_mut(arguments, count) } };
+    let arguments = match count {
+        0 => &mut [],
+        // SAFETY: by the caller's promise; clang fills the array anew for each call.
+        _ => unsafe { core::slice::from_raw_parts_mut(arguments, count) },
+    };
     let outer = Thread::get();
     let size = team_size(outer, condition != 0, threads);
     if is_strict != 0 && condition != 0 && threads != size as i32 {

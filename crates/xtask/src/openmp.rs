@@ -37,7 +37,8 @@ pub fn test(args: &Args) -> Result<()> {
     let prefix = crate::project_root().join("target/openmp").components().collect::<PathBuf>();
     crate::install::install_into(&prefix, "dev")?;
     let (mut flags, skipped) = match args.arch.as_deref().filter(|_| args.device_runtime) {
-        Some(arch) => (our_flags(&sh, arch, &prefix)?, &[][..]),
+        // These flags put our own run path in front of the one that this test plants.
+        Some(arch) => (our_flags(&sh, arch, &prefix)?, &["--skip=exec_wins_over_a_run_path"][..]),
         None => (llvm_flags(&sh, args, &prefix)?, &["--skip=device_runtime::", "--skip=assembly::"][..]),
     };
     flags.extend(args.flag.iter().cloned());

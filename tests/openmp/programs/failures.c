@@ -2,8 +2,10 @@
 #include "check.h"
 
 #ifdef WITH_GPU_LIBC
-int __llvm_rpc_client;
-#pragma omp declare target to(__llvm_rpc_client)
+// The optimiser removes it unless something uses it.
+#pragma omp begin declare target
+int __llvm_rpc_client, *client = &__llvm_rpc_client;
+#pragma omp end declare target
 #endif
 
 int main(int argc, char **argv) {
