@@ -56,9 +56,14 @@ impl Binary {
 
     /// Reads a file that lies `depth` archives deep.
     pub(crate) fn scan(blob: &Blob, options: &ReadOptions, depth: usize) -> Self {
-        let mut scanner = Scanner::new(options, depth);
+        let mut scanner = Scanner::new(options, blob.len(), depth);
         scanner.attempt(|scanner| scanner.file(blob));
-        scanner.finish()
+        let mut binary = scanner.finish();
+        // Reads that failed for this reason pass for all kinds of other damage, or for none.
+        if let Some(shrinkage) = blob.shrinkage() {
+            binary.problems = vec![shrinkage];
+        }
+        binary
     }
 
     /// The images that are intact, in file order.

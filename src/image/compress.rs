@@ -37,6 +37,8 @@ impl std::fmt::Display for Compression {
 const LZ4_MAX_RATIO: u64 = 256;
 /// Up to here a declared size is taken on trust, as decoding in one call is faster than streaming.
 const TRUSTED_SIZE: u64 = 32 << 20;
+/// Above this, a stream is tried out before it is given memory. Few real ones are so large.
+pub(crate) const LARGE_SIZE: u64 = 128 << 20;
 
 thread_local! {
     /// A context takes longer to make than a small image takes to decode.
@@ -70,7 +72,12 @@ impl Packed {
                 // Streaming tells a wrong size from a corrupt stream.
                 whole.or_else(|_| self.streamed(self.size + 1))
             }
-            Compression::Zstd | Compression::Zlib => self.streamed(self.size.saturating_add(1)),
+            Compression::Zstd | Compression::Zlib => {
+                if self.size > LARGE_SIZE {
+                    self.check_size(self.measure().map_err(|error| self.corrupt(&error))?)?;
+                }
+                self.streamed(self.size.saturating_add(1))
+            }
         };
         let bytes = bytes.map_err(|error| self.corrupt(&error))?;
         self.check_size(bytes.len() as u64)?;
@@ -118,16 +125,24 @@ impl Packed {
 
     fn streamed(&self, most: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        let mut input = BufReader::with_capacity(1 << 17, self.stored.reader());
-        decoder(self.compression, &mut input)?.take(most).read_to_end(&mut bytes)?;
+        decoder(self.compression, self.input())?.take(most).read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+
+    fn measure(&self) -> io::Result<u64> {
+        let stream = decoder(self.compression, self.input())?.take(self.size.saturating_add(1));
+        io::copy(&mut BufReader::with_capacity(1 << 17, stream), &mut io::sink())
+    }
+
+    fn input(&self) -> impl BufRead {
+        BufReader::with_capacity(1 << 17, self.stored.reader())
     }
 }
 
-/// Decodes one zlib stream or zstd frame, and leaves `input` just past it.
+/// Decodes one zlib stream or zstd frame, and leaves a borrowed `input` just past it.
 pub(super) fn decoder<'a>(
     compression: Compression,
-    input: &'a mut impl BufRead,
+    input: impl BufRead + 'a,
 ) -> io::Result<Box<dyn Read + 'a>> {
     if compression == Compression::Zlib {
         return Ok(Box::new(flate2::bufread::ZlibDecoder::new(input)));

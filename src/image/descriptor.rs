@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use md5::{Digest, Md5};
 use parking_lot::Mutex;
 
-use super::compress::{Compression, Packed};
+use super::compress::{Compression, LARGE_SIZE, Packed};
 use super::problem::{Problem, Result};
 use super::source::Blob;
 use super::{Code, Target, Version, code};
@@ -247,6 +247,9 @@ impl Image {
             return Err(self.problem("the image is scrambled with a key of NVIDIA's, and cannot be inflated"));
         }
         let mut bytes = match &self.payload {
+            Payload::Own(packed) if self.size > LARGE_SIZE && self.starts_wrongly(packed) => {
+                return Err(self.holds_something_else());
+            }
             Payload::Own(packed) => packed.inflate().map_err(|problem| self.place.locate(problem))?,
             Payload::Part { stream, offset, size } => {
                 let whole = stream.inflate().map_err(|problem| self.place.locate(problem))?;
@@ -258,6 +261,15 @@ impl Image {
             bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
         }
         Ok(bytes)
+    }
+
+    fn starts_wrongly(&self, packed: &Packed) -> bool {
+        code::is_readable(self.kind())
+            && packed.head(code::HEAD_SIZE).is_ok_and(|head| code::identify_head(&head).is_none())
+    }
+
+    fn holds_something_else(&self) -> Problem {
+        self.problem(&format!("the {} entry does not hold a {}", self.target(), self.kind()))
     }
 
     /// Reads its kernels, variables and notes. Bitcode, LTO-IR and SPIR-V give an empty answer.
@@ -298,11 +310,7 @@ impl Image {
         let found =
             code::identify(&Blob::from_bytes(self.bytes()?)).map_err(|problem| self.inside(problem))?;
         if code::is_readable(self.kind()) && found.is_none_or(|found| found.kind != self.kind()) {
-            return Err(self.problem(&format!(
-                "the {} entry does not hold a {}",
-                self.target(),
-                self.kind()
-            )));
+            return Err(self.holds_something_else());
         }
         Ok(())
     }

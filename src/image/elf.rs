@@ -6,8 +6,9 @@ use object::elf::{FileHeader32, FileHeader64, Rel64, Rela64, Sym64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{Endianness, LittleEndian as LE, Pod, ReadRef, elf};
 
+use super::allowance::Allowance;
 use super::problem::{Problem, Result};
-use super::record::{Record, c_string};
+use super::record::{Record, c_string, text};
 
 pub(super) const MAGIC: &[u8] = b"\x7fELF";
 pub(super) const MACHINE_CUDA: u16 = 190;
@@ -111,12 +112,15 @@ pub(super) struct Note<'a> {
 }
 
 /// An ELF file whose tables and sections all lie within `data`. Problems count from its start.
+///
+/// Once `allowance` is used up, sections and names read as empty, so a reader ends by checking that.
 pub(super) struct Elf<'a, R: ReadRef<'a> = &'a [u8]> {
     data: R,
     pub header: Header,
     pub sections: Vec<Section<'a>>,
     /// Where the furthest table, segment or section ends.
     pub extent: u64,
+    pub allowance: Allowance,
 }
 
 impl<'a, R: ReadRef<'a>> Elf<'a, R> {
@@ -125,12 +129,14 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         let head =
             data.read_bytes_at(0, 64).map_err(|()| Problem::cut_short(0, "the ELF header", 64, len))?;
         let header = Header::of(head).ok_or_else(|| Problem::new(0, "the ELF magic number is missing"))?;
-        let mut elf = Self { data, header, sections: Vec::new(), extent: 64 };
+        let mut elf =
+            Self { data, header, sections: Vec::new(), extent: 64, allowance: Allowance::for_size(len) };
         if header.is_64_bit() {
             elf.read_tables::<FileHeader64<Endianness>>(len)?;
         } else {
             elf.read_tables::<FileHeader32<Endianness>>(len)?;
         }
+        elf.allowance.check(0)?;
         Ok(elf)
     }
 
@@ -170,7 +176,7 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         for raw in raw_sections {
             let flags = raw.sh_flags(endian).0;
             let section = Section {
-                name: c_string(names, raw.sh_name(endian).into()),
+                name: self.name_at(names, raw.sh_name(endian)),
                 kind: raw.sh_type(endian),
                 is_code: flags & elf::SHF_EXECINSTR.0 != 0,
                 is_loaded: flags & elf::SHF_ALLOC.0 != 0,
@@ -198,13 +204,17 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         Ok(())
     }
 
+    fn name_at(&self, names: &'a [u8], offset: u32) -> &'a [u8] {
+        let name = self.allowance.is_left().then(|| c_string(names, offset.into()));
+        name.filter(|name| self.allowance.grants(name.len() as u64)).unwrap_or_default()
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }
 
     pub fn data(&self, section: &Section) -> &'a [u8] {
-        let bytes = section.range().and_then(|_| self.data.read_bytes_at(section.offset, section.size).ok());
-        bytes.unwrap_or_default()
+        self.data_within(section, 0, u64::MAX).unwrap_or_default()
     }
 
     pub fn data_of(&self, name: &str) -> &'a [u8] {
@@ -212,10 +222,23 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
     }
 
     /// Up to `most` bytes from `offset` within a section.
-    pub fn data_within(&self, section: &Section, offset: u64, most: u64) -> Option<&'a [u8]> {
+    fn data_within(&self, section: &Section, offset: u64, most: u64) -> Option<&'a [u8]> {
         section.range()?;
         let size = section.size.checked_sub(offset)?.min(most);
-        self.data.read_bytes_at(section.offset + offset, size).ok()
+        self.allowance.grants(size).then(|| self.data.read_bytes_at(section.offset + offset, size).ok())?
+    }
+
+    /// The string at `offset` within a section, cut at 64 KiB.
+    pub fn string_within(&self, section: &Section, offset: u64) -> Option<String> {
+        // Reads are cached for good, so they start short.
+        let mut most = 256;
+        loop {
+            let string = c_string(self.data_within(section, offset, most)?, 0);
+            if (string.len() as u64) < most || most == 1 << 16 {
+                return Some(text(string));
+            }
+            most *= 4;
+        }
     }
 
     pub fn symbol_data(&self, symbol: &Symbol) -> Option<&'a [u8]> {
@@ -244,7 +267,7 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         let large_indices = self.sections.iter().find(|section| section.kind == elf::SHT_SYMTAB_SHNDX);
         let large_indices = large_indices.map(|section| self.data(section)).unwrap_or_default();
         let symbol = |(index, raw): (usize, &Sym64<LE>)| Symbol {
-            name: c_string(names, raw.st_name.get(LE).into()),
+            name: self.name_at(names, raw.st_name.get(LE)),
             kind: raw.st_type(),
             other: raw.st_other.0,
             section: match raw.st_shndx.get(LE).0 {
@@ -258,7 +281,7 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
         self.table(table).iter().enumerate().map(symbol).collect()
     }
 
-    pub fn linked_strings(&self, table: &Section) -> &'a [u8] {
+    fn linked_strings(&self, table: &Section) -> &'a [u8] {
         self.sections.get(table.link).map(|names| self.data(names)).unwrap_or_default()
     }
 
@@ -304,6 +327,6 @@ impl<'a, R: ReadRef<'a>> Elf<'a, R> {
             self.data_of(".comment").split(|&byte| byte == 0).filter(|t| !t.is_empty()).collect();
         tools.sort_by_key(|tool| tool.starts_with(b"Linker"));
         tools.dedup();
-        (!tools.is_empty()).then(|| super::record::text(&tools.join(&b"; "[..])))
+        (!tools.is_empty()).then(|| text(&tools.join(&b"; "[..])))
     }
 }

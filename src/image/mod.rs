@@ -19,6 +19,7 @@
 #![forbid(unsafe_code)]
 #![warn(clippy::indexing_slicing)]
 
+mod allowance;
 mod binary;
 pub(crate) mod code;
 pub(crate) mod compress;
@@ -44,4 +45,4 @@ pub use target::{Gfx, ParseError, Sm, Target, Variant};
 pub use version::Version;
 
 #[cfg(feature = "cli")]
-pub(crate) use {binary::MAX_NESTING, scan::too_deep, source::Blob};
+pub(crate) use {binary::MAX_NESTING, record::bounded_name, scan::too_deep, source::Blob};

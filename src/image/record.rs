@@ -44,6 +44,12 @@ pub(super) fn c_string(bytes: &[u8], offset: u64) -> &[u8] {
     memchr::memchr(0, rest).map_or(rest, |end| rest.split_at(end).0)
 }
 
+/// A name or path that is copied for every image or kernel, and so is cut where no real one reaches.
+pub(crate) fn bounded_name(bytes: &[u8]) -> String {
+    const LONGEST: usize = 4096;
+    text(bytes.get(..LONGEST).unwrap_or(bytes))
+}
+
 pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::allowance::Allowance;
 use super::binary::MAX_NESTING;
 use super::container::{self, Container, Format, archive, host};
 use super::descriptor::{Image, Payload, Place};
@@ -22,14 +23,16 @@ pub(super) struct Scanner<'a> {
     pub options: &'a ReadOptions,
     pub found: Binary,
     pub place: Place,
+    pub allowance: Allowance,
     /// The container that new images belong to.
     container: Option<usize>,
     depth: usize,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(options: &'a ReadOptions, depth: usize) -> Self {
-        Self { options, found: Binary::default(), place: Place::default(), container: None, depth }
+    pub fn new(options: &'a ReadOptions, size: u64, depth: usize) -> Self {
+        let allowance = Allowance::for_size(size);
+        Self { options, found: Binary::default(), place: Place::default(), allowance, container: None, depth }
     }
 
     pub fn finish(self) -> Binary {
@@ -63,6 +66,7 @@ impl<'a> Scanner<'a> {
 
     /// Reads an entry of a container, which says that it is for `label`.
     pub fn entry(&mut self, blob: &Blob, label: Target) -> Result<()> {
+        self.allowance.spend(blob.len(), blob.start())?;
         let head = blob.head(code::HEAD_SIZE)?;
         if container::format_of(&head).is_some() {
             return self.nested(blob, |scanner| container::read_run(scanner, blob));

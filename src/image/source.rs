@@ -9,6 +9,8 @@ use std::sync::Arc;
 use super::problem::{Problem, Result};
 use super::record::Record;
 
+const SHRANK: &str = "the file shrank while it was being read";
+
 /// Bytes that can be read at any offset, from several threads.
 pub trait Source: Send + Sync + 'static {
     /// The number of bytes.
@@ -69,6 +71,17 @@ impl Blob {
         Problem::new(self.start.saturating_add(offset), message)
     }
 
+    /// Places a problem whose offset counts from the start of this range.
+    pub fn locate(&self, problem: Problem) -> Problem {
+        Problem { offset: self.start.saturating_add(problem.offset), ..problem }
+    }
+
+    /// The problem to report, if the source no longer reaches the end of this range.
+    pub fn shrinkage(&self) -> Option<Problem> {
+        let (expected, found) = (self.start + self.len, self.source.size().ok()?);
+        (found < expected).then(|| Problem::new(found, SHRANK).with_sizes(expected, found))
+    }
+
     /// As much of the range as exists.
     pub fn clamped(&self, offset: u64, len: u64) -> Self {
         let offset = offset.min(self.len);
@@ -90,7 +103,7 @@ impl Blob {
 
     pub fn read_into(&self, buffer: &mut [u8], offset: u64) -> Result<()> {
         self.source.read_at(buffer, self.start + offset).map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => self.problem(offset, "the file shrank while it was being read"),
+            io::ErrorKind::UnexpectedEof => self.problem(offset, SHRANK),
             _ => self.problem(offset, format!("cannot read: {error}")),
         })
     }
@@ -155,7 +168,10 @@ impl Read for BlobReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let part = self.blob.clamped(self.position, buffer.len() as u64);
         let buffer = buffer.split_at_mut(part.len as usize).0;
-        part.source.read_at(buffer, part.start)?;
+        part.source.read_at(buffer, part.start).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::new(error.kind(), SHRANK),
+            _ => error,
+        })?;
         self.position += part.len;
         Ok(buffer.len())
     }

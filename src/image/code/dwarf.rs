@@ -11,7 +11,7 @@ use gimli::{
 use object::elf::STT_FUNC;
 
 use crate::image::elf::{self, Elf, Symbol};
-use crate::image::record::Record;
+use crate::image::record::{Record, bounded_name};
 use crate::image::{Kernel, Param, ParamType, SourceLine};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -100,7 +100,7 @@ fn path_of<'a>(
     header: &LineProgramHeader<Reader<'a>>,
     file: &FileEntry<Reader<'a>>,
 ) -> Option<String> {
-    let string = |value| Some(dwarf.attr_line_string(value).ok()?.to_string_lossy().into_owned());
+    let string = |value| Some(bounded_name(&dwarf.attr_line_string(value).ok()?));
     let folder = file.directory(header).and_then(string).unwrap_or_default();
     Some(Path::new(&folder).join(string(file.path_name())?).to_string_lossy().into_owned())
 }
@@ -169,7 +169,7 @@ fn declared_params(unit: UnitRef<Reader>, function: UnitOffset) -> gimli::Result
                 return Ok(None);
             };
             let name = entry.attr_value(gimli::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
-            let name = name.map(|name| name.to_string_lossy().into_owned());
+            let name = name.map(|name| bounded_name(&name));
             params.push(Param {
                 name,
                 ty: Some(ty),

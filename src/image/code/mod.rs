@@ -14,7 +14,7 @@ use object::ReadCache;
 
 use super::descriptor::{Identity, Payload};
 use super::elf::{self, Elf};
-use super::problem::{Problem, Result};
+use super::problem::Result;
 use super::source::Blob;
 use super::{Code, Image, Kind, Target};
 
@@ -42,13 +42,13 @@ pub(super) fn identify_head(head: &[u8]) -> Option<Identity> {
 /// Tells what `blob` is, and checks that it is whole.
 pub(super) fn identify(blob: &Blob) -> Result<Option<Identity>> {
     let head = blob.head(HEAD_SIZE)?;
-    let in_file =
-        |problem: Problem| Problem { offset: blob.start().saturating_add(problem.offset), ..problem };
+    let in_file = |problem| blob.locate(problem);
     if head.starts_with(elf::MAGIC) {
         let cache = ReadCache::new(blob.reader());
         let elf = Elf::parse(&cache).map_err(in_file)?;
         if elf.header.machine() == elf::MACHINE_CUDA {
-            return cubin::identify(&elf).map(Some).map_err(in_file);
+            let identity = cubin::identify(&elf).map_err(in_file)?;
+            return elf.allowance.check(blob.start()).map(|()| Some(identity));
         }
     } else if ptx::starts_module(&head) {
         return ptx::verify(&blob.to_vec()?).map(Some).map_err(in_file);
@@ -109,5 +109,6 @@ fn read_elf(kind: Kind, bytes: &[u8]) -> Result<Code> {
     if let Err(error) = dwarf::annotate(&elf, &symbols, &mut code.kernels) {
         code.note("debug data", format_args!("unreadable ({error})"));
     }
+    elf.allowance.check(0)?;
     Ok(code)
 }

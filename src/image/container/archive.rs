@@ -4,8 +4,9 @@ use object::ReadCache;
 use object::read::archive::ArchiveFile;
 
 use crate::image::Problem;
+use crate::image::allowance::Allowance;
 use crate::image::problem::Result;
-use crate::image::record::text;
+use crate::image::record::bounded_name;
 use crate::image::scan::Scanner;
 use crate::image::source::Blob;
 
@@ -36,10 +37,12 @@ fn list(blob: &Blob, members: &mut Vec<Member>) -> Result<()> {
             Err(cut_short) => cut_short,
         };
     let cache = ReadCache::new(blob.reader());
+    let allowance = Allowance::for_size(blob.len());
     let mut next = 8;
     for member in ArchiveFile::parse(&cache).map_err(|error| invalid(next, error))?.members() {
         let member = member.map_err(|error| invalid(next, error))?;
-        let name = text(member.name());
+        allowance.spend(member.name().len() as u64, blob.start() + next)?;
+        let name = bounded_name(member.name());
         if member.is_thin() {
             members.push(Member { name, data: None });
             continue;

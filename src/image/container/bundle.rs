@@ -12,6 +12,8 @@ use crate::image::{Problem, Target};
 
 pub(in crate::image) const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const LONGEST_ID: u64 = 4096;
+/// A bundle has one entry for each target. Compressed, a table of any length takes next to no room.
+const MOST_ENTRIES: u64 = 4096;
 
 pub(super) struct Entry {
     pub id: String,
@@ -47,8 +49,15 @@ pub(super) fn read_table(input: &mut impl Read, start: u64) -> Result<(Vec<Entry
     let header = take(32)?;
     let count = Record::<8>::at(&header, 24).filter(|_| header.starts_with(MAGIC));
     let count = count.ok_or_else(|| Problem::new(start, "the stream does not hold a bundle"))?;
+    let count = count.u64::<0>();
+    if count > MOST_ENTRIES {
+        return Err(Problem::new(
+            start,
+            format!("the bundle declares {count} entries; the limit is {MOST_ENTRIES}"),
+        ));
+    }
     let mut entries = Vec::new();
-    for number in 0..count.u64::<0>() {
+    for number in 0..count {
         let Some(record) = Record::<24>::at(&take(24)?, 0) else { break };
         let id_size = record.u64::<16>();
         if !(1..=LONGEST_ID).contains(&id_size) {
@@ -73,6 +82,9 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
             let payload = blob.slice(entry.offset, entry.size, format_args!("bundle entry {}", entry.id))?;
             label(&entry.id).map_or(Ok(()), |label| scanner.entry(&payload, label))
         });
+        if !scanner.allowance.is_left() {
+            break;
+        }
     }
     Ok(end.min(blob.len()))
 }

@@ -6,12 +6,11 @@ use object::ReadRef;
 
 use super::host::HostFacts;
 use crate::image::elf::{Elf, Relocation, Section, Symbol};
-use crate::image::record::{Record, c_string, text};
+use crate::image::record::Record;
 
 /// Marks the record that carries `#pragma omp requires`, and names no symbol.
 const FLAG_REQUIRES: u32 = 0x10;
 const PRODUCER_OPENMP: u16 = 1;
-const LONGEST_NAME: u64 = 1 << 16;
 
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct OffloadEntry {
@@ -97,8 +96,5 @@ fn name<'a>(
         let section = elf.sections.iter().filter(|section| section.range().is_some()).find(holds)?;
         (section, pointer.wrapping_sub(section.address))
     };
-    // Reads are cached for good, so most names get a short one.
-    let read = |most| elf.data_within(section, offset, most);
-    let bytes = read(256).filter(|bytes| bytes.contains(&0)).or_else(|| read(LONGEST_NAME))?;
-    Some(text(c_string(bytes, 0)))
+    elf.string_within(section, offset)
 }

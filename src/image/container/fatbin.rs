@@ -1,5 +1,6 @@
 //! NVIDIA's fatbin: a 16-byte header, then entries that each have a header and a payload.
 
+use crate::image::allowance::Allowance;
 use crate::image::compress::Packed;
 use crate::image::descriptor::{Identity, Payload, SharedStream};
 use crate::image::problem::Result;
@@ -148,15 +149,17 @@ fn read_entry(scanner: &mut Scanner, blob: &Blob, number: usize) -> Result<u64> 
 fn read_concatenated(scanner: &mut Scanner, table: &Blob, packed: Packed) -> Result<()> {
     let what = "the table of a concatenated fatbin entry";
     let count = table.record::<8>(0, what)?.u32::<0>();
+    let allowance = Allowance::for_size(packed.size);
     let stream = SharedStream::new(packed, None);
     let mut at = 8;
     for _ in 0..count {
         let entry = Entry(table.record(at, what)?);
         let (offset, size) = (entry.header_size(), entry.padded_size());
         let available = stream.packed.size.saturating_sub(offset);
-        if size > available.next_multiple_of(8) {
+        if size.div_ceil(8) > available.div_ceil(8) {
             return Err(Problem::cut_short(table.start() + at, "a concatenated image", size, available));
         }
+        allowance.spend(size, table.start() + at)?;
         add(scanner, &entry, Payload::Part { stream: stream.clone(), offset, size: size.min(available) })?;
 
         let mut end = ENTRY_HEADER_SIZE.max(entry.identifier_end());

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use object::{FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind};
+use object::macho::{MachHeader32, MachHeader64};
+use object::read::macho::MachHeader;
+use object::{Endianness, FileKind, Object, ObjectSection, ReadCache, ReadRef, SectionKind};
 
 use super::entries::{self, OffloadEntry};
 use super::kpack::{self, KpackReference};
@@ -11,7 +13,7 @@ use super::linkage::Linkage;
 use super::{Container, Format, bundle};
 use crate::image::elf::{self, Elf};
 use crate::image::problem::Result;
-use crate::image::record::text;
+use crate::image::record::{bounded_name, text};
 use crate::image::scan::Scanner;
 use crate::image::source::Blob;
 use crate::image::sweep::{Context, sweep};
@@ -66,9 +68,9 @@ pub(in crate::image) fn read(scanner: &mut Scanner, blob: &Blob, head: &[u8]) ->
         Elf::parse(&cache).map(|elf| read_elf(scanner, blob, &elf))
     } else {
         match FileKind::parse(&cache) {
-            Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::MachO32 | FileKind::MachO64) => {
-                read_other(scanner, blob, &cache)
-            }
+            Ok(FileKind::Pe32 | FileKind::Pe64) => read_other(scanner, blob, &cache),
+            Ok(FileKind::MachO32) => read_mach_o::<MachHeader32<_>>(scanner, blob, &cache),
+            Ok(FileKind::MachO64) => read_mach_o::<MachHeader64<_>>(scanner, blob, &cache),
             // COFF has no magic number, so failing to parse it is damage only where device code turns up.
             Ok(FileKind::Coff | FileKind::CoffBig) => {
                 let Err(problem) = read_other(scanner, blob, &cache) else { return Ok(()) };
@@ -83,19 +85,24 @@ pub(in crate::image) fn read(scanner: &mut Scanner, blob: &Blob, head: &[u8]) ->
 
 /// Finds what is left of a file whose tables cannot be used.
 fn salvage(scanner: &mut Scanner, blob: &Blob, problem: Problem) -> Result<()> {
-    scanner.report(Problem { offset: blob.start().saturating_add(problem.offset), ..problem });
+    scanner.report(blob.locate(problem));
     sweep(scanner, blob, Context::DamagedHost)
 }
 
 fn read_elf<'a>(scanner: &mut Scanner, blob: &Blob, elf: &Elf<'a, impl ReadRef<'a>>) {
     let section = |section: &elf::Section| {
-        Some(Section { name: text(section.name).into(), range: section.range()?, is_code: section.is_code })
+        Some(Section {
+            name: bounded_name(section.name).into(),
+            range: section.range()?,
+            is_code: section.is_code,
+        })
     };
     let images = scanner.found.images.len();
     read_sections(scanner, blob, elf.sections.iter().filter_map(section).collect());
     scanner.found.is_link_input |= elf.header.is_relocatable();
     scanner.found.host.linkage = Linkage::of(elf);
     entries::read(elf, &mut scanner.found.host);
+    scanner.attempt(|_| elf.allowance.check(blob.start()));
 
     if elf.sections.iter().any(|section| section.name.starts_with(b".gnu.offload_lto_")) {
         scanner.unread("GCC's offload IR, which gets its targets when the program is linked");
@@ -104,13 +111,28 @@ fn read_elf<'a>(scanner: &mut Scanner, blob: &Blob, elf: &Elf<'a, impl ReadRef<'
     }
 }
 
+fn invalid_headers(error: object::Error) -> Problem {
+    Problem::new(0, format!("the headers are invalid: {error}"))
+}
+
+/// Left to itself, `object` takes a file whose load commands are cut short for one without sections.
+fn read_mach_o<'a, H: MachHeader<Endian = Endianness>>(
+    scanner: &mut Scanner,
+    blob: &Blob,
+    data: impl ReadRef<'a>,
+) -> Result<()> {
+    H::parse(data, 0)
+        .and_then(|header| header.load_commands(header.endian()?, data, 0))
+        .map_err(invalid_headers)?;
+    read_other(scanner, blob, data)
+}
+
 fn read_other<'a>(scanner: &mut Scanner, blob: &Blob, data: impl ReadRef<'a>) -> Result<()> {
-    let file = object::File::parse(data)
-        .map_err(|error| Problem::new(0, format!("the headers are invalid: {error}")))?;
+    let file = object::File::parse(data).map_err(invalid_headers)?;
     let mut sections = Vec::new();
     for section in file.sections() {
         let Some((offset, size)) = section.file_range().filter(|&(_, size)| size > 0) else { continue };
-        let name: Arc<str> = text(section.name_bytes().unwrap_or_default()).into();
+        let name: Arc<str> = bounded_name(section.name_bytes().unwrap_or_default()).into();
         if let Err(cut_short) = blob.slice(offset, size, format_args!("section {name}")) {
             scanner.report(cut_short);
         }

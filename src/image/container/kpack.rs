@@ -8,7 +8,7 @@ use super::{Format, bundle};
 use crate::image::compress::Packed;
 use crate::image::descriptor::Payload;
 use crate::image::problem::Result;
-use crate::image::record::Record;
+use crate::image::record::{Record, bounded_name};
 use crate::image::scan::Scanner;
 use crate::image::source::Blob;
 use crate::image::{Compression, Target, code};
@@ -48,6 +48,7 @@ pub(super) fn read_reference(section: &Blob, wrappers: Option<&Blob>) -> Result<
     let paths = items(field(&map, "kpack_search_paths")).iter().filter_map(Value::as_str);
     let wrappers = wrappers.map(Blob::to_vec).transpose()?.unwrap_or_default();
     let wrappers = Record::<24>::each(&wrappers).filter(|wrapper| wrapper.0.starts_with(b"HIPK"));
+    let name = bounded_name(name.as_bytes());
     let mut keys: Vec<_> = wrappers.map(|wrapper| format!("{name}#{}", wrapper.u32::<16>())).collect();
     if keys.is_empty() {
         keys.push(format!("{name}#0"));
@@ -87,6 +88,7 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
             for (name, entry) in pairs(Some(targets)) {
                 let data: &Blob =
                     stored.get(number(entry, "ordinal")? as usize).ok_or_else(|| incomplete("an image"))?;
+                scanner.allowance.spend(data.len(), contents.start())?;
                 let inflated = if compression == Compression::None {
                     data.len()
                 } else {

@@ -3,7 +3,7 @@
 use object::{ReadCache, ReadRef};
 
 use crate::image::elf::Elf;
-use crate::image::record::{Record, c_string, text};
+use crate::image::record::Record;
 use crate::image::source::Blob;
 
 #[derive(Debug, Clone, Default)]
@@ -34,9 +34,7 @@ impl Linkage {
         let entries = dynamic.map(|dynamic| elf.data(dynamic)).unwrap_or_default();
         let strings = |tag: u64| {
             let offsets = Record::<16>::each(entries).filter(move |entry| entry.u64::<0>() == tag);
-            offsets.filter_map(move |entry| {
-                Some(text(c_string(elf.data_within(names?, entry.u64::<8>(), 8192)?, 0)))
-            })
+            offsets.filter_map(move |entry| elf.string_within(names?, entry.u64::<8>()))
         };
         Self {
             machine: elf.header.machine(),
