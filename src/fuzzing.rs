@@ -11,7 +11,8 @@ use std::sync::Once;
 use indicatif::ProgressBar;
 
 use crate::analysis::check::{self, expect};
-use crate::analysis::images::Filter;
+use crate::analysis::diff;
+use crate::analysis::filter::Filter;
 use crate::analysis::inventory::{self, Detail};
 use crate::analysis::nodes::{self, Drivers};
 use crate::analysis::sizes::Sizes;
@@ -35,7 +36,9 @@ pub fn files(files: &[(&str, &[u8])]) {
     walk.inputs.extend(files.iter().map(input));
 
     let records = inventory::take(&walk, &Filter::default(), Detail::Redundancy, &ProgressBar::hidden());
-    Sizes::of(String::new(), &Vec::from_iter(&records), &[]);
+    let records = Vec::from_iter(&records);
+    Sizes::of(String::new(), &records, &[]);
+    diff::compare(&records[..records.len().min(1)], &records);
     let targets = ["sm_90", "gfx942:xnack-"].map(|name| name.parse::<Target>().expect("the names are valid"));
     let drivers = Drivers { cuda: Some(Version::new(12, 4)), rocm: None };
     let platforms =
@@ -59,7 +62,7 @@ pub fn argument(text: &str) {
         && shape.iter().copied().fold(1, u64::saturating_mul) <= 256
         && !matches!(init, Some(Init::File(_)))
     {
-        let _ = Array::new(&shape, element, init.as_ref(), 0, 0).map(|array| array.preview());
+        let _ = Array::new(&shape, element, init.as_ref(), 0).map(|array| array.preview());
     }
 }
 

@@ -4,10 +4,14 @@ use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::Path;
 
-/// Makes text from an input safe for a terminal, by escaping what would move the cursor or reorder a line.
+/// Whether a character would move a terminal's cursor, or break or reorder a line.
+pub(crate) fn is_hazard(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Makes text from an input safe for a terminal, by escaping its hazards.
 pub(crate) fn printable(text: &str) -> Cow<'_, str> {
-    let is_hazard =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let is_plain_ascii = text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~'));
     if is_plain_ascii || !text.contains(is_hazard) {
         return text.into();
@@ -69,7 +73,13 @@ pub(crate) fn shortened(text: &str, width: usize) -> String {
 pub(crate) fn abbreviated(name: &str, width: usize) -> String {
     let name = name.strip_prefix("void ").unwrap_or(name);
     let plain = name.replace("(anonymous namespace)::", "");
-    let without_params = plain.split_once('(').map_or(&*plain, |(start, _)| start);
+    // A template's arguments have parentheses too, as in `f<(Mode)1>(int)`.
+    let mut depth = 0;
+    let opens_params = |c| {
+        depth += i32::from(c == '<') - i32::from(c == '>');
+        c == '(' && depth <= 0
+    };
+    let without_params = plain.split(opens_params).next().unwrap_or_default();
     let scopes =
         without_params.split('<').next().and_then(|qualified| qualified.rfind("::")).map_or(0, |at| at + 2);
     let fitting =
@@ -110,6 +120,7 @@ mod tests {
             [50, 30, 14].map(|width| abbreviated(name, width)),
             [&name[5..], "outer::inner::scale<a::b>", "scale<a::b>..."]
         );
+        assert_eq!(abbreviated("f<(Mode)1>(float*, float*)", 16), "f<(Mode)1>");
     }
 
     #[test]

@@ -1,11 +1,9 @@
 //! Work on many images of one file.
 
-use std::collections::HashMap;
-use std::hash::Hash;
-
 use rayon::prelude::*;
 
-use crate::image::{Compression, Image, Kernel, Problem, Target};
+use super::grouped;
+use crate::image::{Compression, Image, Problem};
 
 /// Up to this many inflated bytes, a file's images are all read even where headers would do.
 const ALWAYS_VERIFIED: u64 = 32 << 20;
@@ -39,42 +37,4 @@ pub fn verify(images: &[Image], deep: bool) -> Vec<Problem> {
 /// The images of each container, and each bare image by itself, with their indices.
 pub fn by_container(images: &[Image]) -> Vec<Vec<(usize, &Image)>> {
     grouped(images.iter().enumerate(), |&(index, image)| image.container().ok_or(index))
-}
-
-/// Groups items by a key, in the order in which each key first appears.
-pub fn grouped<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let mut groups: Vec<Vec<T>> = Vec::new();
-    let mut group_of = HashMap::new();
-    for item in items {
-        let group = *group_of.entry(key(&item)).or_insert(groups.len());
-        groups.resize_with(groups.len().max(group + 1), Vec::new);
-        groups[group].push(item);
-    }
-    groups
-}
-
-/// Which images and kernels are wanted.
-#[derive(Default)]
-pub struct Filter {
-    pub targets: Vec<Target>,
-    pub kernel: Option<String>,
-}
-
-impl Filter {
-    pub fn is_set(&self) -> bool {
-        !self.targets.is_empty() || self.kernel.is_some()
-    }
-
-    pub fn keeps(&self, image: &Image) -> bool {
-        self.targets.is_empty() || self.targets.contains(image.target())
-    }
-
-    /// A pattern is a part of the symbol or of the demangled name, in which `*` stands for any text.
-    pub fn keeps_kernel(&self, kernel: &Kernel) -> bool {
-        let Some(pattern) = &self.kernel else { return true };
-        let matches = |name: &str| {
-            pattern.split('*').try_fold(name, |rest, part| Some(rest.split_once(part)?.1)).is_some()
-        };
-        matches(&kernel.name) || matches(&kernel.demangled)
-    }
 }

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::images::{self, Filter};
+use super::filter::Filter;
+use super::images;
 use crate::compat::drivers;
+use crate::image::compress::LARGE_SIZE;
 use crate::image::container::entries::OffloadEntry;
 use crate::image::container::kpack::KpackReference;
 use crate::image::container::{Container, Format};
@@ -18,7 +20,7 @@ use crate::text;
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Detail {
     Headers,
-    /// The kernels too, of a file that has just one image.
+    /// The kernels too, of a file that has just one image, unless that inflates to a huge size.
     LoneImage,
     Kernels,
     /// The kernels, and what tells images that could be left out.
@@ -137,7 +139,9 @@ impl FileRecord {
     fn of(unit: Unit, filter: &Filter, detail: Detail, deep: bool, progress: &ProgressBar) -> Self {
         let mut file = Self::empty(String::new(), unit.root);
         let (binary, member) = (unit.binary, unit.location.member.as_deref());
-        let is_lone = detail == Detail::LoneImage && binary.images.len() == 1 && unit.is_named;
+        let is_lone = detail == Detail::LoneImage
+            && unit.is_named
+            && matches!(&binary.images[..], [only] if only.size() <= LARGE_SIZE.max(only.stored_size()));
         let kept: Vec<_> =
             binary.images.iter().enumerate().filter(|(_, image)| filter.keeps(image)).collect();
         let oldest = OldestDrivers::of(kept.iter().map(|&(_, image)| image));

@@ -2,8 +2,12 @@
 
 pub mod check;
 pub mod diff;
+pub mod filter;
+mod groups;
 pub mod images;
 pub mod inventory;
 pub mod nodes;
 pub mod sizes;
 pub mod snapshot;
+
+pub use self::groups::grouped;

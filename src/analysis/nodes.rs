@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::snapshot::Snapshot;
 use crate::compat::{Platform, Vendor, typed};
 use crate::image::{ParseError, Target, Version};
+use crate::input::read_whole;
 
 /// What is read of a stored snapshot. Later versions may add fields, but must keep these.
 #[derive(Deserialize)]
@@ -124,12 +125,7 @@ pub fn read(paths: &[PathBuf], drivers: Drivers) -> Result<Vec<Kind>, String> {
             |path: &Path, cause: String| format!("cannot read snapshots from {}: {cause}", path.display());
         let mut nodes = Vec::new();
         for file in files_under(path).map_err(|cause| failed(path, cause))? {
-            let bytes = if file.as_os_str() == "-" {
-                std::io::read_to_string(std::io::stdin()).map(String::into_bytes)
-            } else {
-                std::fs::read(&file)
-            };
-            let bytes = bytes.map_err(|error| failed(&file, error.to_string()))?;
+            let bytes = read_whole(&file).map_err(|error| failed(&file, error.to_string()))?;
             nodes.extend(
                 parse(&encoding_rs::UTF_8.decode(&bytes).0, &file, drivers)
                     .map_err(|cause| failed(&file, cause))?,
@@ -191,7 +187,7 @@ fn node(stored: Stored, unnamed: String, drivers: Drivers) -> Result<Kind, Parse
     let target = |name: &str| typed::targets(name).map(|mut targets| targets.swap_remove(0));
     let mut gpus = Vec::new();
     for (index, device) in stored.devices.into_iter().enumerate() {
-        if device.id.as_ref().is_some_and(|id| id.starts_with("host")) {
+        if device.id.as_ref().is_some_and(|id| id.trim().to_lowercase().starts_with("host")) {
             continue;
         }
         let mut platform = Platform::new(target(&device.target)?);
@@ -199,11 +195,11 @@ fn node(stored: Stored, unnamed: String, drivers: Drivers) -> Result<Kind, Parse
         platform.real_target = device.real_target.as_deref().map(target).transpose()?;
         platform.kfd_node = device.kfd_node;
         gpus.push(Gpu {
-            id: device.id.unwrap_or_else(|| index.to_string()),
-            name: device.name.unwrap_or_default(),
+            id: device.id.map_or_else(|| index.to_string(), |id| id.trim().to_lowercase()),
+            name: device.name.unwrap_or_default().trim().into(),
             platform,
         });
     }
-    let env = stored.env.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-    Ok(Kind::new(stored.hostname.unwrap_or(unnamed), gpus, env, drivers))
+    let env = stored.env.into_iter().filter_map(|(name, value)| Some((name, value?.trim().into()))).collect();
+    Ok(Kind::new(stored.hostname.map_or(unnamed, |name| name.trim().into()), gpus, env, drivers))
 }

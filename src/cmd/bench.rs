@@ -9,7 +9,7 @@ use super::failure::{Exit, Failure, Outcome};
 use super::output::{self, Output, duration, or_dash, say};
 use super::table::{Table, cells};
 use crate::bench::{self, Measurement};
-use crate::input::amount;
+use crate::input::{amount, read_whole};
 use crate::runtime::{Options, Runtime};
 use crate::text::{self, shown};
 
@@ -73,7 +73,7 @@ struct Row {
 
 fn read_baseline(path: &Path) -> Outcome<Baseline> {
     let refuse = |cause: String| Failure::usage(format!("cannot use {} as a baseline: {cause}", shown(path)));
-    let bytes = std::fs::read(path).map_err(|error| refuse(error.to_string()))?;
+    let bytes = read_whole(path).map_err(|error| refuse(error.to_string()))?;
     let baseline: Baseline = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
         .map_err(|error| refuse(error.to_string()).help("make one with `omptgt bench copy --json > FILE`"))?;
     match baseline.schema {

@@ -4,7 +4,7 @@ use super::failure::{Exit, Outcome};
 use super::output::{Output, or_dash, say};
 use super::table::{Table, cells};
 use crate::analysis::snapshot::Snapshot;
-use crate::compat::Vendor;
+use crate::compat::drivers;
 use crate::runtime::{Options, Runtime};
 use crate::text::{self, printable};
 
@@ -24,7 +24,7 @@ pub fn run(out: &mut Output) -> Outcome {
             .as_ref()
             .filter(|&real| *real != info.target)
             .map(|real| format!(" (really {real})"));
-        let driver = info.driver.map(|version| format!("{} {version}", Vendor::of(&info.target).stack()));
+        let driver = info.driver.map(|version| drivers::name(&info.target, version));
         let target = format!("{}{}", info.target, real.unwrap_or_default());
         table.row(cells![
             device.index,

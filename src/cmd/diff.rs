@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::failure::{Exit, Outcome};
-use super::info::report_problems;
 use super::output::{self, Output, or_dash, say};
+use super::problems;
 use super::table::{Table, cells};
 use super::values::{ReadFlags, Targets};
 use crate::analysis::diff::{self, Change, Diff, KernelChange, KernelName};
-use crate::analysis::images::{Filter, grouped};
+use crate::analysis::filter::Filter;
+use crate::analysis::grouped;
 use crate::analysis::inventory::{self, Detail};
 use crate::image::Problem;
 use crate::input::amount;
@@ -26,7 +27,7 @@ pub struct Args {
     #[arg(short, long, value_name = "T", value_parser = Targets::parse_filter)]
     target: Vec<Targets>,
     /// Fail if any of these happened
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     fail_on: Vec<Event>,
     /// Fail if a kernel needs more than N further registers
     #[arg(long, value_name = "N")]
@@ -85,7 +86,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let filter = Filter { targets: Targets::flatten(&args.target), kernel: None };
     let files =
         inventory::take(&args.read.walk(&paths), &filter, Detail::Kernels, &output::progress("reading"));
-    let mut exit = files.iter().map(|file| report_problems(file, out)).max().unwrap_or(Exit::Success);
+    let mut exit = problems::report(&files, out);
     let (old, new): (Vec<_>, Vec<_>) = files.iter().partition(|file| file.root == 0);
     let diff = diff::compare(&old, &new);
     let failures = failures(args, &diff);
@@ -168,11 +169,14 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
             (_, None) => "lost",
             _ => "",
         };
+        let cell = |Change { old, new }: Change<Option<u64>>, show| {
+            arrow(Change { old: old.or(new), new: new.or(old) }, show)
+        };
         table.row(cells![
             change.target,
-            arrow(change.kernels, number),
-            arrow(change.stored_size, text::bytes),
-            arrow(change.size, text::bytes),
+            cell(change.kernels, number),
+            cell(change.stored_size, text::bytes),
+            cell(change.size, text::bytes),
             fate
         ]);
     }
@@ -183,7 +187,9 @@ fn show(diff: &Diff, top: usize, out: &mut Output) {
         let by_name = grouped(kernels, |kernel| kernel.name);
         for alike in by_name.iter().take(top) {
             let targets = text::short_list(alike.iter().map(|kernel| kernel.target), 4);
-            out.paragraph(label, &format!("{} ({targets})", alike[0].name));
+            let name =
+                text::abbreviated(alike[0].name, out.width.map_or(usize::MAX, |width| width - label.len()));
+            out.paragraph(label, &format!("{name} ({targets})"));
         }
         if by_name.len() > top {
             say!(out, "{label}{} more", by_name.len() - top);

@@ -8,14 +8,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::failure::{Exit, Failure, Outcome};
-use super::info::report_problems;
 use super::output::{self, Output, say};
 use super::values::{ReadFlags, Targets};
-use crate::analysis::images::{self, Filter};
+use super::{problems, save};
+use crate::analysis::filter::Filter;
+use crate::analysis::images;
 use crate::analysis::inventory::{self, Detail, FileRecord, ImageRecord};
 use crate::image::{Kind, Target};
 use crate::input::{Unit, Walk};
-use crate::text::{self, shown};
+use crate::text::{self, printable, shown};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +67,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let detail = if filter.kernel.is_some() { Detail::Kernels } else { Detail::Headers };
     // A first pass numbers the images, so that nothing is written unless all names are free.
     let files = inventory::take(&walk, &filter, detail, &output::progress("reading"));
-    let mut exit = files.iter().map(|file| report_problems(file, out)).max().unwrap_or(Exit::Success);
+    let mut exit = problems::report(&files, out);
 
     let count = files.iter().map(|file| file.image_count).max().unwrap_or(0);
     if let Some(index) = args.index.iter().find(|&&index| index >= count && count > 0) {
@@ -88,19 +89,23 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
         });
         exit = exit.max(Exit::No);
     }
-    let results = write_all(args, &walk, &files, &plan);
-    let mut failed = Vec::new();
-    for (number, result) in results {
-        match result {
-            Ok(bytes) => _ = out.write_all(&bytes),
+    let mut results = write_all(args, &walk, &files, &plan).into_iter();
+    plan.retain(|planned| {
+        let vanished = || {
+            let path = printable(&files[planned.file].path);
+            Err(Failure::usage(format!(
+                "{path} changed while it was being read: image {} is gone",
+                planned.index
+            )))
+        };
+        match results.next().flatten().unwrap_or_else(vanished) {
+            Ok(bytes) => out.write_all(&bytes).is_ok(),
             Err(failure) => {
                 exit = exit.max(failure.report(&mut Output::new(false)));
-                failed.push(number);
+                false
             }
         }
-    }
-    failed.sort_unstable();
-    failed.into_iter().rev().for_each(|number| drop(plan.remove(number)));
+    });
 
     if out.wants_json() {
         let problems: Vec<_> = files.iter().flat_map(|file| &file.problems).collect();
@@ -193,13 +198,13 @@ fn plan<'a>(args: &Args, files: &'a [FileRecord], out: &mut Output) -> Outcome<V
     Ok(plan)
 }
 
-/// Returns, by number in the plan, each failure or the bytes that are meant for standard output.
+/// For each planned image that is still there, the failure or the bytes that are meant for standard output.
 fn write_all(
     args: &Args,
     walk: &Walk,
     files: &[FileRecord],
     plan: &[Planned],
-) -> Vec<(usize, Outcome<Vec<u8>>)> {
+) -> Vec<Option<Outcome<Vec<u8>>>> {
     if plan.is_empty() {
         return Vec::new();
     }
@@ -221,11 +226,12 @@ fn write_all(
             let write = |bytes: Vec<u8>| match &plan[number].path {
                 path if path.as_os_str() == "-" => Ok(bytes),
                 path => {
-                    output::write_file(path, args.force, |file| file.write_all(&bytes)).map(|()| Vec::new())
+                    save::write_file(path, args.force, |file| file.write_all(&bytes)).map(|()| Vec::new())
                 }
             };
             (number, bytes.and_then(write))
         })
     };
-    walk.map(&progress, write_unit).into_iter().flatten().collect()
+    let mut results: HashMap<_, _> = walk.map(&progress, write_unit).into_iter().flatten().collect();
+    (0..plan.len()).map(|number| results.remove(&number)).collect()
 }

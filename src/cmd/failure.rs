@@ -31,6 +31,11 @@ pub struct Failure {
     excerpt: Option<(String, Range<usize>)>,
 }
 
+/// The room for a line of a message, if errors go to a terminal.
+pub fn prose_width() -> Option<usize> {
+    output::width_of(io::stderr()).map(|width| width - "  error: ".len())
+}
+
 impl Failure {
     pub fn new(exit: Exit, message: impl ToString) -> Self {
         Self { exit, message: message.to_string(), help: None, excerpt: None }
@@ -57,9 +62,14 @@ impl Failure {
                 &json!({"error": {"exit": self.exit as u8, "message": self.message, "help": self.help}}),
             );
         }
-        let lines = |text: &str| text.lines().map(printable).collect::<Vec<_>>().join("\n");
-        let mut diagnostic = MietteDiagnostic::new(lines(&self.message));
-        diagnostic.help = self.help.as_deref().map(lines);
+        let lines = |text: &str, width: Option<usize>| {
+            output::wrapped("", &text.lines().map(printable).collect::<Vec<_>>().join("\n"), width)
+        };
+        let width = prose_width();
+        let mut diagnostic = MietteDiagnostic::new(lines(&self.message, width));
+        // A wrapped command could not be pasted.
+        diagnostic.help =
+            self.help.as_deref().map(|help| lines(help, width.filter(|_| !help.contains("omptgt "))));
         let report = match self.excerpt {
             Some((text, part)) => {
                 Report::new(diagnostic.with_label(LabeledSpan::underline(part))).with_source_code(text)
@@ -72,7 +82,6 @@ impl Failure {
             GraphicalTheme::none()
         };
         theme.characters.error = "error:".into();
-        // A wrapped command could not be pasted.
         let handler =
             GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_width(usize::MAX / 2);
         let mut rendered = String::new();

@@ -11,7 +11,9 @@ mod flags;
 mod info;
 mod installation;
 mod output;
+mod problems;
 mod run;
+mod save;
 mod table;
 mod values;
 
@@ -21,6 +23,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::{Exit, Outcome};
 use self::output::Output;
+use crate::text::printable;
 
 /// Inspect GPU binaries, check what they run on, launch their kernels and measure copies
 #[derive(Parser)]
@@ -71,12 +74,20 @@ pub fn command() -> clap::Command {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     let mut out = Output::new(cli.json);
     let outcome = dispatch(cli.command, &mut out);
     let exit = outcome.unwrap_or_else(|failure| failure.report(&mut out));
     let exit = out.finish().map_or_else(|failure| failure.report(&mut Output::new(false)), |()| exit);
     ExitCode::from(exit as u8)
+}
+
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        // clap repeats the word at fault as it is, and a wildcard may have made that from a file's name.
+        let words = std::env::args_os().map(|word| printable(&word.to_string_lossy()).into_owned());
+        Cli::try_parse_from(words).err().unwrap_or(error).exit()
+    })
 }
 
 fn dispatch(command: Command, out: &mut Output) -> Outcome {

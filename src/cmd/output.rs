@@ -2,15 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use super::failure::{Failure, Outcome};
-use crate::text::{printable, shown};
+use crate::text::{is_hazard, printable};
 
 const SCHEMA: u32 = 1;
 
@@ -34,10 +33,26 @@ pub fn has_colour(is_terminal: bool) -> bool {
     is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+/// The width of the terminal, if the stream is one.
+pub fn width_of(stream: impl AsFd) -> Option<usize> {
+    terminal_size::terminal_size_of(stream).map(|(width, _)| usize::from(width.0).max(40))
+}
+
+/// Prose after a label, broken only at spaces so that paths and flags stay whole.
+pub fn wrapped(label: &str, text: &str, width: Option<usize>) -> String {
+    let indent = " ".repeat(label.len());
+    let options = textwrap::Options::new(width.unwrap_or(usize::MAX))
+        .initial_indent(label)
+        .subsequent_indent(&indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::AsciiSpace);
+    textwrap::fill(text, options)
+}
+
 impl Output {
     pub fn new(wants_json: bool) -> Self {
-        let width =
-            terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0).max(40));
+        let width = width_of(io::stdout());
         Self { stdout: BufWriter::with_capacity(1 << 16, io::stdout()), wants_json, error: None, width }
     }
 
@@ -51,15 +66,7 @@ impl Output {
 
     /// Prints prose after a label, wrapped under itself if this is a terminal.
     pub fn paragraph(&mut self, label: &str, text: &str) {
-        let indent = " ".repeat(label.len());
-        let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX))
-            .initial_indent(label)
-            .subsequent_indent(&indent);
-        let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.line(textwrap::fill(
-            &printable(text),
-            options.word_separator(textwrap::WordSeparator::AsciiSpace),
-        ));
+        self.line(wrapped(label, &printable(text), self.width));
     }
 
     /// Prints the document, indented on a terminal and otherwise as one line.
@@ -72,8 +79,8 @@ impl Output {
         }
         let document = Document { schema: SCHEMA, body };
         let written = match self.width {
-            Some(_) => serde_json::to_writer_pretty(&mut *self, &document),
-            None => serde_json::to_writer(&mut *self, &document),
+            Some(_) => serde_json::to_writer_pretty(Escaping(self), &document),
+            None => serde_json::to_writer(Escaping(self), &document),
         };
         self.error = self.error.take().or(written.err().map(Into::into));
         self.line("");
@@ -81,11 +88,11 @@ impl Output {
     }
 
     pub fn warn(&mut self, text: impl Display) {
-        self.remark(format_args!("warning: {text}"));
+        self.remark(wrapped("warning: ", &text.to_string(), width_of(io::stderr())));
     }
 
     pub fn error(&mut self, text: impl Display) {
-        self.remark(format_args!("error: {text}"));
+        self.remark(wrapped("error: ", &text.to_string(), width_of(io::stderr())));
     }
 
     pub fn remark(&mut self, text: impl Display) {
@@ -121,6 +128,25 @@ impl Write for Output {
     }
 }
 
+/// JSON allows some characters in strings that a terminal acts on. serde_json never splits one between writes.
+struct Escaping<'a>(&'a mut Output);
+
+impl Write for Escaping<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().fold(true, |is_plain, &byte| is_plain & (byte <= b'~')) {
+            return self.0.write(bytes);
+        }
+        for c in String::from_utf8_lossy(bytes).chars() {
+            if is_hazard(c) { write!(self.0, "\\u{:04x}", u32::from(c)) } else { write!(self.0, "{c}") }?;
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 /// A bar on a terminal's stderr, which appears only once the work has gone on for a moment.
 pub fn progress(doing: &'static str) -> ProgressBar {
     const PATIENCE: Duration = Duration::from_millis(300);
@@ -137,31 +163,6 @@ pub fn progress(doing: &'static str) -> ProgressBar {
         });
     }
     bar
-}
-
-/// Writes a file that appears under its name only once it is whole.
-pub fn write_file(
-    path: &Path,
-    overwrite: bool,
-    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Outcome<()> {
-    let write = || {
-        // Renaming would replace a device such as /dev/null, or a link, instead of writing to it.
-        let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if overwrite && path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-            return fill(&mut std::fs::File::options().write(true).open(path)?);
-        }
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(".omptgt").permissions(std::fs::Permissions::from_mode(0o666));
-        let mut file = builder.tempfile_in(path.parent().unwrap_or(Path::new(".")))?;
-        let mut buffered = BufWriter::new(file.as_file_mut());
-        fill(&mut buffered)?;
-        buffered.into_inner()?;
-        if overwrite { file.persist(path) } else { file.persist_noclobber(path) }
-            .map(drop)
-            .map_err(|error| error.error)
-    };
-    write().map_err(|error| Failure::usage(format!("cannot write {}: {error}", shown(path))))
 }
 
 /// A time with three significant digits.

@@ -5,51 +5,84 @@ use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 use super::output::Output;
 use crate::text::printable;
 
+const GAP: u16 = 2;
+
 pub struct Table {
     table: comfy_table::Table,
-    right_aligned: Vec<bool>,
+    columns: Vec<Column>,
+}
+
+struct Column {
+    is_right_aligned: bool,
+    /// With neither a heading nor a cell, it is left out.
+    is_empty: bool,
 }
 
 impl Table {
     /// A heading that starts with `>` is aligned to the right. With all of them empty, none is shown.
     pub fn new(headings: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let headings: Vec<_> = headings.into_iter().map(|heading| heading.as_ref().to_owned()).collect();
+        let column = |heading: &str| Column {
+            is_right_aligned: heading.starts_with('>'),
+            is_empty: heading.is_empty(),
+        };
+        let title = |heading: &str| printable(heading.trim_start_matches('>')).into_owned();
+        let (columns, titles): (Vec<_>, Vec<_>) =
+            headings.into_iter().map(|heading| (column(heading.as_ref()), title(heading.as_ref()))).unzip();
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
-        let titles: Vec<_> =
-            headings.iter().map(|heading| printable(heading.trim_start_matches('>'))).collect();
-        if titles.iter().any(|title| !title.is_empty()) {
+        if columns.iter().any(|column| !column.is_empty) {
             table.set_header(titles);
         }
-        Self { table, right_aligned: headings.iter().map(|heading| heading.starts_with('>')).collect() }
+        Self { table, columns }
     }
 
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.table
-            .add_row(cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect::<Vec<_>>());
+        let cells: Vec<_> = cells.into_iter().map(|cell| printable(cell.as_ref()).into_owned()).collect();
+        self.columns.iter_mut().zip(&cells).for_each(|(column, cell)| column.is_empty &= cell.is_empty());
+        self.table.add_row(cells);
+    }
+
+    /// Whether it can be printed without wrapping.
+    pub fn fits(&self, out: &Output) -> bool {
+        let widths = || {
+            self.table
+                .column_max_content_widths()
+                .into_iter()
+                .map(|width| usize::from(width) + usize::from(GAP))
+        };
+        out.width.is_none_or(|room| widths().sum::<usize>() <= room + usize::from(GAP))
     }
 
     /// On a terminal, the widest columns of text wrap to fit.
-    pub fn print(mut self, out: &mut Output, indent: usize) {
+    pub fn print(self, out: &mut Output, indent: usize) {
+        for line in self.lines(out.width.map(|width| width - indent)) {
+            out.line(format_args!("{:indent$}{}", "", line.trim_end()));
+        }
+    }
+
+    /// With no `width`, that of the headings and then one for each row.
+    pub fn lines(mut self, width: Option<usize>) -> Vec<String> {
         const NEVER_WRAPPED: u16 = 24;
         let widths = self.table.column_max_content_widths();
-        for ((column, is_right), width) in self.table.column_iter_mut().zip(self.right_aligned).zip(widths) {
-            column.set_padding((0, 2));
-            column.set_cell_alignment(if is_right { CellAlignment::Right } else { CellAlignment::Left });
-            if width == 0 {
+        for ((column, ours), width) in self.table.column_iter_mut().zip(self.columns).zip(widths) {
+            column.set_padding((0, GAP));
+            column.set_cell_alignment(if ours.is_right_aligned {
+                CellAlignment::Right
+            } else {
+                CellAlignment::Left
+            });
+            if ours.is_empty {
                 column.set_constraint(ColumnConstraint::Hidden);
             } else if width <= NEVER_WRAPPED {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }
-        if let Some(width) = out.width {
+        if let Some(width) = width {
             self.table
                 .set_content_arrangement(ContentArrangement::Dynamic)
-                .set_width((width + 2 - indent) as u16);
+                .set_width((width as u16).saturating_add(GAP));
         }
-        for line in self.table.lines() {
-            out.line(format_args!("{:indent$}{}", "", line.trim_end()));
-        }
+        self.table.lines().collect()
     }
 }
 

@@ -34,10 +34,11 @@ impl Targets {
 
     /// As a filter, a target may also be one that only its container has a name for.
     pub fn parse_filter(text: &str) -> Result<Self, ParseError> {
+        let name = typed::trimmed(text).to_lowercase();
         let is_listed_only =
-            ["amdgcn", "nvptx64", "spirv", "sycl-", "unknown"].iter().any(|start| text.starts_with(start));
+            ["amdgcn", "nvptx64", "spirv", "sycl-", "unknown"].iter().any(|start| name.starts_with(start));
         Self::parse(text)
-            .or_else(|error| is_listed_only.then(|| Self(vec![Target::Other(text.into())])).ok_or(error))
+            .or_else(|error| is_listed_only.then(|| Self(vec![Target::Other(name)])).ok_or(error))
     }
 
     pub fn flatten(lists: &[Self]) -> Vec<Target> {

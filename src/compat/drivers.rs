@@ -1,5 +1,6 @@
 //! Which driver reads what. A driver goes by the CUDA or ROCm version that it belongs to.
 
+use super::Vendor;
 use crate::chips::NvidiaChip;
 use crate::image::{Compression, Image, Kind, Target, Variant, Version};
 
@@ -26,6 +27,11 @@ const BRANCHES: [(u32, Version); 25] = {
 pub(crate) fn cuda_of_driver(number: u32) -> Option<Version> {
     let is_known = BRANCHES.last().is_some_and(|&(last, _)| number < last + 5);
     BRANCHES.iter().rev().find(|&&(branch, _)| is_known && branch <= number).map(|&(_, cuda)| cuda)
+}
+
+/// `CUDA 12.4` or `ROCm 6.3`, by the vendor of `target`.
+pub(crate) fn name(target: &Target, version: Version) -> String {
+    format!("{} {version}", if Vendor::of(target) == Vendor::Amd { "ROCm" } else { "CUDA" })
 }
 
 /// `CUDA 12.4 (driver 550)`.

@@ -26,7 +26,7 @@ pub(super) fn fit(image: &Image, device: Sm, driver: Option<Version>) -> Result<
         driver_reads(image, driver)?;
     }
     // The closest chip first, and on that chip the code that may use most of it.
-    chip.map(|()| Fit::new(image, built.number * 4 + built.variant as u32))
+    chip.map(|()| Fit::new(image, u64::from(built.number) * 4 + built.variant as u64))
 }
 
 fn is_renamed_thor(built: Sm, device: Sm) -> bool {

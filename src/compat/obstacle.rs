@@ -23,11 +23,6 @@ impl Vendor {
             Target::Other(_) => Self::Other,
         }
     }
-
-    /// The software whose version stands for the driver's.
-    pub fn stack(self) -> &'static str {
-        if self == Self::Amd { "ROCm" } else { "CUDA" }
-    }
 }
 
 impl fmt::Display for Vendor {
@@ -96,11 +91,11 @@ impl Obstacle {
 pub(super) struct Fit {
     pub is_native: bool,
     is_linked: bool,
-    closeness: u32,
+    closeness: u64,
 }
 
 impl Fit {
-    pub fn new(image: &Image, closeness: u32) -> Self {
+    pub fn new(image: &Image, closeness: u64) -> Self {
         let is_native = matches!(image.kind(), Kind::Cubin | Kind::CodeObject | Kind::Host);
         Self { is_native, is_linked: !image.is_relocatable(), closeness }
     }

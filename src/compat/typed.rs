@@ -1,10 +1,14 @@
 //! Targets and driver versions as people type them: `9.0`, `SM90`, `RTX 4090`, `8.0;9.0+PTX`, `535.104.05`.
 
+use std::sync::LazyLock;
+
 use super::drivers;
 use crate::chips::{AMD, AmdChip, NVIDIA, NvidiaChip};
 use crate::image::{Gfx, ParseError, Sm, Target, Variant, Version};
 use crate::text;
 
+/// In words, with brands and suffixes.
+const LONGEST_PRODUCT: usize = 10;
 /// Words in product names that do not tell chips apart.
 const BRANDS: [&str; 9] = ["nvidia", "geforce", "tesla", "quadro", "amd", "instinct", "radeon", "pro", "agx"];
 const SUFFIXES: [&str; 20] = [
@@ -32,14 +36,16 @@ const SUFFIXES: [&str; 20] = [
 
 /// Reads a list. `9.0+PTX`, and CMake's plain `90`, stand for a cubin and for PTX.
 pub(crate) fn targets(text: &str) -> Result<Vec<Target>, ParseError> {
-    let text = text.trim().trim_matches(['"', '\'']);
+    // Quotes and brackets come along from a shell script, or from `torch.cuda.get_arch_list()`.
+    let text = trimmed(text).replace(['"', '\'', '[', ']'], " ");
     let mut found = Vec::new();
-    for item in text.split([',', ';', '\n']).map(str::trim).filter(|item| !item.is_empty()) {
-        let mut words: &[&str] = &item.split_whitespace().collect::<Vec<_>>();
+    for item in text.split([',', ';', '\n', '\r']).map(str::trim).filter(|item| !item.is_empty()) {
+        let item = &closed_up(item);
+        let mut words: &[&str] = &item.split(' ').collect::<Vec<_>>();
         while let [word, rest @ ..] = words {
             // A product name can be several words, so the longest run that is one wins.
             let is_target = |word: &&str| spelled(word).is_some() && word.contains(['.', '_']);
-            let most = 1 + rest.iter().take_while(|word| !is_target(word)).count();
+            let most = 1 + rest.iter().take(LONGEST_PRODUCT).take_while(|word| !is_target(word)).count();
             match (1..=most).rev().find_map(|count| Some((product(&words[..count].join(" "))?, count))) {
                 Some((target, count)) => {
                     found.push(target);
@@ -54,7 +60,18 @@ pub(crate) fn targets(text: &str) -> Result<Vec<Target>, ParseError> {
         }
     }
     found.iter().try_for_each(check_features)?;
-    if found.is_empty() { Err(unknown(text)) } else { Ok(found) }
+    if found.is_empty() { Err(unknown(text.trim())) } else { Ok(found) }
+}
+
+/// Without the spaces and byte-order mark of a value that was read from a file.
+pub(crate) fn trimmed(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
+}
+
+/// With single spaces between words, and none within `9.0 + PTX` or `gfx90a: xnack-`.
+fn closed_up(item: &str) -> String {
+    let item = item.split_whitespace().collect::<Vec<_>>().join(" ").replace(" +", "+").replace(" :", ":");
+    item.replace(": ", ":").replace("+ PTX", "+PTX").replace("+ ptx", "+ptx")
 }
 
 fn spelled(word: &str) -> Option<Vec<Target>> {
@@ -95,20 +112,23 @@ fn products() -> impl Iterator<Item = (&'static str, Target)> {
     nvidia.chain(amd)
 }
 
+/// What is left of a product's name without the words that do not tell chips apart.
+fn product_key(name: &str) -> String {
+    let name = name.to_lowercase();
+    let is_memory = |word: &str| word.strip_suffix("gb").is_some_and(|size| size.parse::<u32>().is_ok());
+    let words =
+        name.split([' ', '-', '_']).filter(|w| !BRANDS.contains(w) && !SUFFIXES.contains(w) && !is_memory(w));
+    let key: String = words.collect();
+    ["xtx", "xt", "ti"].iter().find_map(|suffix| key.strip_suffix(suffix)).unwrap_or(&key).to_owned()
+}
+
 fn product(name: &str) -> Option<Target> {
-    let key = |name: &str| {
-        let name = name.to_lowercase();
-        let is_memory = |word: &str| word.strip_suffix("gb").is_some_and(|size| size.parse::<u32>().is_ok());
-        let words = name
-            .split([' ', '-', '_'])
-            .filter(|w| !BRANDS.contains(w) && !SUFFIXES.contains(w) && !is_memory(w));
-        let key: String = words.collect();
-        ["xtx", "xt", "ti"].iter().find_map(|suffix| key.strip_suffix(suffix)).unwrap_or(&key).to_owned()
-    };
-    // With its `PRO`, this name would be taken for the Turing card "RTX 6000".
-    let is_ambiguous = key(name) == "rtx6000" && !name.to_lowercase().contains("pro");
-    let wanted = key(name);
-    products().find(|(known, _)| key(known) == wanted && !is_ambiguous).map(|(_, target)| target)
+    static KEYED: LazyLock<Vec<(String, Target)>> =
+        LazyLock::new(|| products().map(|(name, target)| (product_key(name), target)).collect());
+    let wanted = product_key(name);
+    // Without its `PRO`, this name is that of the Turing card.
+    let is_ambiguous = wanted == "rtx6000" && !name.to_lowercase().contains("pro");
+    KEYED.iter().find(|(key, _)| *key == wanted && !is_ambiguous).map(|(_, target)| target.clone())
 }
 
 fn check_features(target: &Target) -> Result<(), ParseError> {
@@ -126,9 +146,10 @@ fn check_features(target: &Target) -> Result<(), ParseError> {
 }
 
 fn unknown(typed: &str) -> ParseError {
+    let typed = text::shortened(typed, 60);
     let numbered: Vec<_> = NVIDIA.iter().map(|chip| format!("sm_{}", chip.number)).collect();
     let known = numbered.iter().map(String::as_str).chain(AMD.iter().map(|chip| chip.name));
-    let nearest = text::nearest(typed, known.chain(products().map(|(name, _)| name)));
+    let nearest = text::nearest(&typed, known.chain(products().map(|(name, _)| name)));
     let advice = match nearest.is_empty() {
         true => "targets look like sm_90, 9.0, gfx90a:xnack- or H100".into(),
         false => format!("the nearest known names are {}", text::list(nearest)),
@@ -137,7 +158,7 @@ fn unknown(typed: &str) -> ParseError {
 }
 
 fn version(text: &str, label: &str) -> Result<Version, ParseError> {
-    let text = text.trim().to_lowercase();
+    let text = trimmed(text).to_lowercase();
     let text = text.strip_prefix(label).unwrap_or(&text).trim_start_matches([' ', '-', '_', 'v', 'r']);
     text.split('-').next().unwrap_or(text).parse()
 }
@@ -194,6 +215,19 @@ mod tests {
     }
 
     #[test]
+    fn lists_are_read_however_they_were_saved_or_spaced() {
+        for text in [
+            "\u{feff}8.0\r\n9.0+PTX\r\n\r\ngfx90a:xnack-\r\n",
+            "A100\r9.0+ptx\rGFX90A:XNACK-",
+            " 8.0 ;\t9.0 + PTX ,, gfx90a : xnack- ;",
+            "8.0\u{a0}9.0 +PTX  gfx90a: xnack-",
+            "['sm_80', 'sm_90', 'compute_90', 'gfx90a:xnack-']",
+        ] {
+            assert_eq!(names(text), "sm_80, sm_90, compute_90, gfx90a:xnack-", "{text:?}");
+        }
+    }
+
+    #[test]
     fn slips_get_the_nearest_names() {
         assert!(names("gxf1032").contains("nearest known names are gfx1032"));
         assert!(names("RTX 4099").contains("RTX 4090"));
@@ -203,7 +237,7 @@ mod tests {
 
     #[test]
     fn driver_numbers_become_cuda_versions() {
-        for text in ["12.2", "12.2.1", "535.104.05", "r535", " CUDA 12.2"] {
+        for text in ["12.2", "12.2.1", "535.104.05", "r535", " CUDA 12.2", "\u{feff}535.104.05\r\n"] {
             assert_eq!(cuda_version(text), Ok(Version::new(12, 2)), "{text}");
         }
         assert!(cuda_version("twelve").is_err() && cuda_version("999.1").is_err());

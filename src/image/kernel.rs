@@ -194,6 +194,11 @@ impl Param {
         Self::at(end.checked_next_multiple_of(align).unwrap_or(end), size)
     }
 
+    /// `i32 n`, or the type alone.
+    pub(crate) fn declaration(&self) -> String {
+        self.name.as_ref().map_or_else(|| self.to_string(), |name| format!("{self} {name}"))
+    }
+
     pub(crate) fn end(&self) -> u32 {
         self.offset.saturating_add(self.size)
     }

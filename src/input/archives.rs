@@ -1,5 +1,6 @@
 //! Packages: zip (wheels, conda), tar, Debian's, compressed files, and thin archives.
 
+use std::cell::Cell;
 use std::io::{self, BufReader, Read};
 use std::path::Path;
 
@@ -9,12 +10,13 @@ use zip::result::ZipError;
 
 use super::Visit;
 use super::gather::open_regular;
-use super::spool::spool;
-use crate::image::compress::over_limit;
+use super::spool::too_large;
 use crate::image::container::archive;
-use crate::image::{Binary, Blob, MAX_NESTING, Problem, too_deep};
+use crate::image::{Binary, Blob, MAX_NESTING, Problem, bounded_name, too_deep};
+use crate::text;
 
 const TAR_BLOCK: u64 = 512;
+const LARGEST_TAR_HEADER: u64 = 4 << 20;
 
 type Decoder = fn(Box<dyn io::BufRead>) -> io::Result<Box<dyn Read>>;
 
@@ -27,6 +29,11 @@ const DECODERS: [(&[u8], Decoder); 4] = [
 
 fn is_tar(head: &[u8]) -> bool {
     head.get(257..262) == Some(b"ustar")
+}
+
+/// What a zstd frame says that it inflates to. The other codecs tell only at their end, if at all.
+fn declared_size(data: &Blob) -> Option<u64> {
+    zstd::zstd_safe::get_frame_content_size(&data.head(TAR_BLOCK).ok()?).ok()?
 }
 
 /// Visits the members of `data`; `None` if it is not a package.
@@ -72,8 +79,8 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
         let content = match archive.by_index(index) {
             _ if member.is_excluded() => return Vec::new(),
             Ok(file) if !file.is_file() => return Vec::new(),
-            Ok(file) if file.size() > limit => Err(io::Error::other(over_limit(limit))),
-            Ok(file) => spool(file, limit),
+            Ok(file) if file.size() > limit => Err(too_large(limit)),
+            Ok(file) => visit.quota.unpack(file),
             Err(error @ (ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_))) => {
                 let unread = vec![format!("a zip member that we cannot unpack ({error})")];
                 return member.emit(None, Binary { unread, ..Binary::default() }, None);
@@ -100,7 +107,7 @@ fn salvage_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
     for index in 0.. {
         let Ok(Some(file)) = zip::read::read_zipfile_from_stream(&mut stream) else { break };
         let member = visit.member(index, &file.name().unwrap_or_default());
-        let Ok(content) = spool(file, visit.walk.options.max_inflate) else { break };
+        let Ok(content) = visit.quota.unpack(file) else { break };
         if !member.is_excluded() {
             digests.extend(member.read(content));
         }
@@ -141,26 +148,36 @@ fn read_compressed<T: Send>(visit: &Visit<T>, data: &Blob, decoder: Decoder) -> 
     Some(match started {
         Err(error) if error.kind() != io::ErrorKind::UnexpectedEof && !visit.is_named => return None,
         Err(error) => member.read_or_report(Err(error)),
-        Ok(_) if is_tar(&head) => {
-            read_tar(visit, Limited { stream: io::Cursor::new(head).chain(stream), left: limit, limit })
+        Ok(_) if declared_size(data).is_some_and(|size| size > limit) => {
+            member.read_or_report(Err(too_large(limit)))
         }
-        Ok(_) => member.read_or_report(spool(io::Cursor::new(head).chain(stream), limit)),
+        Ok(_) if is_tar(&head) => {
+            let (stream, left) = (io::Cursor::new(head).chain(stream), &Cell::new(limit));
+            read_tar(visit, Limited { stream, left, excess: || too_large(limit) })
+        }
+        Ok(_) => member.read_or_report(visit.quota.unpack(io::Cursor::new(head).chain(stream))),
     })
 }
 
 fn read_tar<T: Send>(visit: &Visit<T>, stream: impl Read) -> Vec<T> {
     let mut digests = Vec::new();
     let mut offset = 0;
-    let mut archive = tar::Archive::new(stream);
+    // The tar crate reads a long name or extended header into memory, whatever its size.
+    let left = &Cell::new(LARGEST_TAR_HEADER);
+    let excess = || {
+        io::Error::other(format!("a header is larger than the limit of {}", text::bytes(LARGEST_TAR_HEADER)))
+    };
+    let mut archive = tar::Archive::new(Limited { stream, left, excess });
     let mut read_members = || {
         for (index, entry) in archive.entries()?.enumerate() {
             let entry = entry?;
-            let (name, size) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), entry.size());
+            let (name, size) = (bounded_name(&entry.path_bytes()), entry.size());
+            left.set(size.saturating_add(LARGEST_TAR_HEADER));
             let member = visit.member(index, name.trim_start_matches("./"));
             offset = entry.raw_file_position();
             visit.progress.tick();
             if entry.header().entry_type().is_file() && !member.is_excluded() {
-                let content = spool(entry, visit.walk.options.max_inflate)?;
+                let content = visit.quota.unpack(entry)?;
                 let found = content.len();
                 digests.extend(member.read(content));
                 if found < size {
@@ -177,7 +194,7 @@ fn read_tar<T: Send>(visit: &Visit<T>, stream: impl Read) -> Vec<T> {
     };
     // A compressed stream's checksum comes after the end of the archive.
     let result = read_members()
-        .and_then(|problem| io::copy(&mut archive.into_inner(), &mut io::sink()).map(|_| problem));
+        .and_then(|problem| io::copy(&mut archive.into_inner().stream, &mut io::sink()).map(|_| problem));
     let problem = result.unwrap_or_else(|error| {
         Some(Problem::new(offset, format!("the tar archive cannot be read: {error}")))
     });
@@ -195,17 +212,16 @@ impl<T: Send> Visit<'_, T> {
 }
 
 /// Fails, where `Read::take` would pretend that the stream has ended.
-struct Limited<R> {
+struct Limited<'a, R, E> {
     stream: R,
-    left: u64,
-    limit: u64,
+    left: &'a Cell<u64>,
+    excess: E,
 }
 
-impl<R: Read> Read for Limited<R> {
+impl<R: Read, E: Fn() -> io::Error> Read for Limited<'_, R, E> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.stream.read(buffer)?;
-        self.left =
-            self.left.checked_sub(count as u64).ok_or_else(|| io::Error::other(over_limit(self.limit)))?;
+        self.left.set(self.left.get().checked_sub(count as u64).ok_or_else(&self.excess)?);
         Ok(count)
     }
 }

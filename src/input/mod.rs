@@ -15,9 +15,10 @@ use globset::GlobSet;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-pub use self::gather::{Input, open_regular};
-use crate::image::{Binary, Blob, Problem, ReadOptions};
-use crate::text::printable;
+pub use self::gather::{Input, open_regular, read_whole};
+use self::spool::Quota;
+use crate::image::{Binary, Blob, Problem, ReadOptions, bounded_name};
+use crate::text::{printable, shown};
 
 /// Where a file lies: on disk, or in a package there.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +47,7 @@ pub fn join_members(outer: Option<&str>, inner: Option<&str>) -> Option<String> 
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.path.to_string_lossy()))?;
+        f.write_str(&shown(&self.path))?;
         self.member.iter().try_for_each(|member| write!(f, " > {}", printable(member)))
     }
 }
@@ -84,7 +85,9 @@ impl Walk {
         progress.inc_length(self.inputs.len() as u64);
         let read = |(index, input): (usize, &Input)| {
             let location = Location { path: input.path.clone(), member: None };
+            let data = input.open();
             let visit = Visit {
+                quota: &Quota::new(data.as_ref().map_or(0, Blob::len), self.options.max_inflate),
                 walk: self,
                 progress,
                 digest: &digest,
@@ -93,7 +96,7 @@ impl Walk {
                 location,
                 position: vec![index],
             };
-            let digests = match input.open() {
+            let digests = match data {
                 _ if visit.is_excluded() => Vec::new(),
                 Ok(data) => visit.read(data),
                 Err(error) => visit.emit(None, Binary::default(), Some(error)),
@@ -111,6 +114,7 @@ struct Visit<'a, T> {
     progress: &'a ProgressBar,
     digest: &'a (dyn Fn(Unit) -> T + Sync),
     input: &'a Input,
+    quota: &'a Quota,
     is_named: bool,
     location: Location,
     position: Vec<usize>,
@@ -124,7 +128,7 @@ impl<T: Send> Visit<'_, T> {
     fn member(&self, index: usize, name: &str) -> Self {
         Self {
             is_named: false,
-            location: self.location.inside(name),
+            location: self.location.inside(&bounded_name(name.as_bytes())),
             position: [&self.position[..], &[index]].concat(),
             ..*self
         }

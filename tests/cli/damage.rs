@@ -1,21 +1,10 @@
-use omptgt::image::Binary;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use omptgt::image::{Binary, Source};
 
 use crate::build::{self, find, patched};
 use crate::{Scratch, column, fixture, omptgt};
-
-fn fixtures() -> Vec<(String, Vec<u8>)> {
-    let names = std::fs::read_dir("tests/fixtures").unwrap().map(|entry| entry.unwrap().path());
-    let files =
-        names.filter(|path| path.is_file() && path.extension().is_none_or(|extension| extension != "txt"));
-    let mut files: Vec<_> =
-        files.map(|path| (path.display().to_string(), std::fs::read(path).unwrap())).collect();
-    files.push(("kpack".into(), build::kpack("lib#0", "gfx942")));
-    files.push(("archive".into(), build::ar(&[("a.o/", &fixture("saxpy-cuda.o"))])));
-    files.sort();
-    files
-}
 
 /// Reads all that can be read, and gives the sizes of the images, unless there was damage.
 fn read_all(bytes: Vec<u8>) -> Option<Vec<u64>> {
@@ -24,54 +13,87 @@ fn read_all(bytes: Vec<u8>) -> Option<Vec<u64>> {
     sizes.into_iter().collect::<Option<_>>().filter(|_| binary.problems().is_empty())
 }
 
-#[test]
-fn a_file_cut_anywhere_past_its_header_is_damaged() {
-    // Text can end after any whole declaration.
-    for (name, bytes) in
-        fixtures().into_iter().filter(|(name, _)| !name.ends_with(".ptx") && !name.ends_with(".bc"))
-    {
+/// Every fixture that is whole, and two formats that none of them has.
+fn whole_files() -> Vec<(String, Vec<u8>)> {
+    let mut files = build::all_fixtures();
+    files.retain(|(name, _)| !name.starts_with("cut-short"));
+    files.push(("kpack".into(), build::kpack("lib#0", "gfx942")));
+    files.push(("archive".into(), build::ar(&[("a.o/", &fixture("saxpy-cuda.o"))])));
+    files
+}
+
+fn assert_cuts_are_noticed(is_tried: fn(usize) -> bool) {
+    const LONGEST_MAGIC: usize = 24;
+    let mut unnoticed = Vec::new();
+    for (name, bytes) in whole_files() {
         let whole = read_all(bytes.clone()).unwrap();
-        for cut in (600..bytes.len()).step_by(bytes.len() / 41) {
-            let found = read_all(bytes[..cut].to_vec());
-            // COFF has no magic number, and PE and Mach-O end in padding.
-            let is_harmless = |found: &Vec<u64>| {
-                (name.ends_with(".obj") && found.is_empty())
-                    || ((name.ends_with(".dll") || name.contains("macho")) && *found == whole)
+        for cut in (0..bytes.len()).filter(|&cut| is_tried(cut)) {
+            let Some(found) = read_all(bytes[..cut].to_vec()) else { continue };
+            let is_excused = match name.rsplit('.').next().unwrap() {
+                // These can end after any whole declaration or block.
+                "ptx" | "bc" => true,
+                // COFF has no magic number, PE has its own past the start, and both may end in padding.
+                "obj" => found.is_empty(),
+                "dll" => found == whole || (found.is_empty() && cut < 256),
+                _ if name.contains("macho") && found == whole => true,
+                _ => found.is_empty() && cut < LONGEST_MAGIC,
             };
-            assert!(
-                found.as_ref().is_none_or(is_harmless),
-                "{name} cut at {cut} passes as {found:?}, and is {whole:?}"
-            );
+            if !is_excused {
+                unnoticed.push(format!("{name} cut at {cut} passes as {found:?}, and is {whole:?}"));
+                break;
+            }
         }
+    }
+    assert!(unnoticed.is_empty(), "{unnoticed:#?}");
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_damaged() {
+    assert_cuts_are_noticed(|cut| cut < 130 || cut % 251 == 0);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn a_file_that_is_cut_at_any_length_is_damaged() {
+    assert_cuts_are_noticed(|_| true);
+}
+
+/// Loses its second half after a number of reads.
+struct Shrinking {
+    bytes: Vec<u8>,
+    reads_left: &'static AtomicUsize,
+}
+
+impl Source for Shrinking {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.bytes.len() as u64 / if self.reads_left.load(Relaxed) == 0 { 2 } else { 1 })
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        if offset + buffer.len() as u64 > self.size()? {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.reads_left.store(self.reads_left.load(Relaxed).saturating_sub(1), Relaxed);
+        self.bytes.read_at(buffer, offset)
     }
 }
 
 #[test]
-fn changed_bytes_never_cause_a_panic() {
-    let files = fixtures();
-    let cases = std::env::var("PROPTEST_CASES").map_or(3000, |cases| cases.parse().unwrap());
-    let config =
-        Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let change = (
-        any::<prop::sample::Index>(),
-        0..3usize,
-        prop_oneof![Just(0u8), Just(0xff), Just(0x7f), any::<u8>()],
-        1..=8usize,
-    );
-    proptest!(config, |(file in 0..files.len(), changes in prop::collection::vec(change, 1..6))| {
-        let mut bytes = files[file].1.clone();
-        let len = bytes.len();
-        for (place, region, value, count) in changes {
-            // Headers and tables lie at the two ends.
-            let at = [place.index(len), place.index(len.min(256)), len - 1 - place.index(len.min(2048))][region];
-            bytes[at..len.min(at + count)].fill(value);
+fn a_file_that_shrinks_at_any_moment_is_said_to() {
+    static READS_LEFT: AtomicUsize = AtomicUsize::new(0);
+    for name in ["openmp22", "saxpy.dll", "saxpy.obj", "saxpy.fatbin", "amd.ccob", "saxpy.cubin"] {
+        for reads in 1.. {
+            READS_LEFT.store(reads, Relaxed);
+            let binary = Binary::read(Shrinking { bytes: fixture(name), reads_left: &READS_LEFT }).unwrap();
+            let is_whole_so_far = READS_LEFT.swap(0, Relaxed) > 0;
+            let later = || binary.images().iter().find_map(|image| image.bytes().err());
+            let problem = binary.problems().first().cloned().or_else(later).unwrap();
+            assert!(problem.message.contains("the file shrank"), "{name} after {reads} reads: {problem}");
+            if is_whole_so_far {
+                break;
+            }
         }
-        let binary = Binary::read(bytes).unwrap();
-        for image in binary.images() {
-            prop_assert!(image.offset() <= len as u64);
-            let _ = image.code();
-        }
-    });
+    }
 }
 
 #[test]
@@ -123,7 +145,7 @@ fn streams_that_lie_are_damage() {
         (patched(fixture("saxpy.fatbin"), 80, b"junk"), "does not hold a cubin"),
         (fixture("saxpy.ptx")[..700].to_vec(), "cut short or malformed"),
     ] {
-        let scratch = Scratch::new();
+        let scratch = Scratch::confined();
         scratch.put("bad", bytes).run("info --max-inflate 1G bad").exits(2).says(&[words]);
         scratch.run("check --max-inflate 1G -t sm_90 bad").exits(2).says(&["damaged"]);
     }

@@ -1,13 +1,7 @@
-use crate::{Scratch, fixture, omptgt};
+use std::fs::File;
+use std::io::Read;
 
-fn listing(scratch: &Scratch, folder: &str) -> Vec<String> {
-    let mut names: Vec<_> = std::fs::read_dir(scratch.path(folder))
-        .unwrap()
-        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
-        .collect();
-    names.sort();
-    names
-}
+use crate::{Ran, Scratch, fixture, omptgt};
 
 #[test]
 fn images_come_out_as_the_compiler_made_them() {
@@ -33,7 +27,7 @@ fn images_come_out_as_the_compiler_made_them() {
 fn names_come_from_index_and_target_and_sizes_match_the_listing() {
     let scratch = Scratch::new();
     scratch.run("extract %saxpy.dll -o out").exits(0).says(&["wrote 5 images"]);
-    let names = listing(&scratch, "out");
+    let names = scratch.listing("out");
     assert_eq!(
         names,
         [
@@ -60,7 +54,7 @@ fn nothing_is_overwritten_or_written_without_force() {
         .run("extract %saxpy.fatbin -o out")
         .exits(2)
         .says(&["exists", "--force"]);
-    assert_eq!((listing(&scratch, "out").len(), scratch.get("out/2.sm_80.cubin")), (1, b"mine".to_vec()));
+    assert_eq!((scratch.listing("out").len(), scratch.get("out/2.sm_80.cubin")), (1, b"mine".to_vec()));
     scratch.run("extract saxpy.fatbin -o out --force").exits(0);
     assert!(scratch.get("out/2.sm_80.cubin").starts_with(b"\x7fELF"));
 }
@@ -78,5 +72,45 @@ fn one_destination_takes_one_image() {
 fn a_damaged_file_gives_up_what_is_whole() {
     let scratch = Scratch::new();
     scratch.run("extract %cut-short.hipfb -o out/").exits(2).says(&["wrote 1 image", "damaged"]);
-    assert_eq!(listing(&scratch, "out"), ["0.gfx90a_xnack+.hsaco"]);
+    assert_eq!(scratch.listing("out"), ["0.gfx90a_xnack+.hsaco"]);
+}
+
+#[test]
+fn a_write_that_fails_or_is_killed_leaves_no_partial_file() {
+    const KILLED: i32 = 128 + libc::SIGXFSZ;
+    let scratch = Scratch::new();
+    scratch
+        .put("in", fixture("features-cuda12.cubin"))
+        .put("saxpy", fixture("saxpy.bundle"))
+        .put("out/old", "mine");
+    for command in [
+        "extract in -o out/",
+        "extract in -o out/old --force",
+        "run -d host saxpy 4 2 4xf32 y=64Kxf32 --save y=out/new.npy",
+        "run -d host saxpy 4 2 4xf32 y=64Kxf32 --save y=out/old",
+    ] {
+        // Going past this size brings a signal or, where that is ignored, an error.
+        let limited = format!("ulimit -c 0 -f 32; omptgt {command}; exit $?");
+        scratch.shell(&limited).exits(KILLED);
+        scratch.shell(&format!("trap '' XFSZ; {limited}")).exits(2).says(&["cannot write out/", "too large"]);
+        assert_eq!(
+            (scratch.listing("out"), scratch.get("out/old")),
+            (vec!["old".into()], b"mine".into()),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_file_that_shrinks_between_listing_and_writing_is_an_error() {
+    let scratch = Scratch::confined().with_env("RAYON_NUM_THREADS", "1");
+    let larger_than_a_pipe = [fixture("saxpy.cubin"), vec![0; 4 << 20]].concat();
+    scratch.put("in/a", larger_than_a_pipe).put("in/b", fixture("saxpy.cubin"));
+    scratch.shell("mkdir out && mkfifo out/0-0.sm_90.cubin").exits(0);
+    let line = "extract in -o out --force";
+    let child = scratch.command(line).spawn().unwrap();
+    let mut first = File::open(scratch.path("out/0-0.sm_90.cubin")).unwrap();
+    scratch.put("in/b", "");
+    first.read_to_end(&mut Vec::new()).unwrap();
+    Ran::of(line, child).exits(2).says(&["wrote 1 image", "in/b changed while it was being read"]);
 }

@@ -256,23 +256,6 @@ fn filters_sorting_and_top_narrow_the_answer() {
 }
 
 #[test]
-fn names_from_a_file_cannot_steer_the_terminal() {
-    let scratch = Scratch::new();
-    scratch.put("evil\x1b[2J", build::renamed(fixture("saxpy.cubin"), "saxpy", "\x1b[2J\r"));
-    for command in [
-        "info .",
-        "info . --kernels",
-        "info . --sizes",
-        "info . -k 2J",
-        "check . -t sm_70",
-        "run 'evil\x1b[2J' --dry-run",
-        "diff . %saxpy.cubin",
-    ] {
-        scratch.run(command).never_says("\x1b").never_says("\r");
-    }
-}
-
-#[test]
 fn sizes_add_up_and_show_what_could_go() {
     let scratch = Scratch::new();
     let library = build::cuda_library(&["sm_120 sm_121 sm_90 sm_90a", "sm_120"]);

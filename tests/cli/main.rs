@@ -11,14 +11,19 @@ mod docs;
 mod extract;
 mod gpu;
 mod info;
+mod limits;
+mod mutation;
+mod names;
 mod packages;
 mod reports;
 mod run;
 mod trees;
+mod variants;
 
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
@@ -30,6 +35,7 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_omptgt");
 struct Scratch {
     folder: tempfile::TempDir,
     env: Vec<(&'static str, String)>,
+    is_confined: bool,
 }
 
 struct Ran {
@@ -41,7 +47,12 @@ struct Ran {
 
 impl Scratch {
     fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() }
+        Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), is_confined: false }
+    }
+
+    /// Commands get 256 MB and 5 seconds of processor time, and not even root reads what is forbidden.
+    fn confined() -> Self {
+        Self { is_confined: true, ..Self::new() }.with_env("RAYON_NUM_THREADS", "2")
     }
 
     fn with_env(mut self, name: &'static str, value: &str) -> Self {
@@ -63,35 +74,71 @@ impl Scratch {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    /// The names in a folder, sorted.
+    fn listing(&self, folder: &str) -> Vec<String> {
+        let entries = std::fs::read_dir(self.path(folder)).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
     fn run(&self, line: &str) -> Ran {
         self.run_with_input(line, &[])
     }
 
     fn run_with_input(&self, line: &str, input: &[u8]) -> Ran {
+        let mut child = self.command(line).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        Ran::of(line, child)
+    }
+
+    /// Runs a script in which `omptgt` is the program.
+    fn shell(&self, script: &str) -> Ran {
+        let mut command = self.prepared("bash");
+        command.arg("-c").arg(format!("omptgt() {{ \"$0\" \"$@\"; }}; {script}")).arg(PROGRAM);
+        Ran::of(script, command.spawn().unwrap())
+    }
+
+    fn command(&self, line: &str) -> Command {
         let copied_in = |word: String| match word.strip_prefix('%') {
             Some(name) => Some(name).inspect(|name| _ = self.put(name, fixture(name))).unwrap().to_owned(),
             None => word,
         };
-        let mut command = Command::new(PROGRAM);
+        let mut command = self.prepared(PROGRAM);
+        command.args(shlex::split(line).unwrap().into_iter().map(copied_in));
         command
-            .args(shlex::split(line).unwrap().into_iter().map(copied_in))
-            .current_dir(self.folder.path())
-            .envs(self.env.clone());
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let text = format!(
-            "$ omptgt {line}\n{}{}",
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr)
-        );
-        Ran {
-            code: output.status.code().unwrap_or_else(|| panic!("{}: {text}", output.status)),
-            stdout: output.stdout,
-            text,
-        }
     }
+
+    fn prepared(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.folder.path()).envs(self.env.clone());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if self.is_confined {
+            // SAFETY: `confine` only makes system calls.
+            unsafe { command.pre_exec(confine) };
+        }
+        command
+    }
+}
+
+fn confine() -> std::io::Result<()> {
+    const OVERRIDES_OF_PERMISSIONS: [libc::c_ulong; 2] = [1, 2];
+    // SAFETY: these calls take plain numbers, and a record that outlives them.
+    unsafe {
+        for (resource, most) in [(libc::RLIMIT_DATA, 256_000_000), (libc::RLIMIT_CPU, 5)] {
+            if libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) != 0 {
+                return Err(std::io::Error::last_os_error());
+            }
+        }
+        // This fails for all but root, who alone has them.
+        for capability in OVERRIDES_OF_PERMISSIONS {
+            libc::prctl(libc::PR_CAPBSET_DROP, capability);
+        }
+        // Waiting takes no processor time.
+        libc::alarm(120);
+    }
+    Ok(())
 }
 
 fn omptgt(line: &str) -> Ran {
@@ -99,6 +146,14 @@ fn omptgt(line: &str) -> Ran {
 }
 
 impl Ran {
+    fn of(line: &str, child: Child) -> Self {
+        let output = child.wait_with_output().unwrap();
+        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let text = format!("$ omptgt {line}\n{stdout}{stderr}");
+        let code = output.status.code().unwrap_or_else(|| panic!("{}: {text}", output.status));
+        Self { code, stdout: output.stdout, text }
+    }
+
     fn output(&self) -> &str {
         self.text.split_once('\n').unwrap().1
     }

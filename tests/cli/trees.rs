@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::build::{self, code_object, cuda_library, hip_library, linked, zip};
+use crate::build::{self, code_object, cuda_library, hip_library, zip};
 use crate::{Scratch, column, fixture};
 
 #[track_caller]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::{Form, Subject};
-use crate::analysis::images::grouped;
+use crate::analysis::grouped;
 use crate::compat::Vendor;
 use crate::image::Target;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Judgement, UsedImage, partial};
-use crate::analysis::images;
+use crate::analysis::grouped;
 use crate::compat::{self, Choice, Platform, Vendor, Verdict, drivers};
 use crate::image::{Binary, Image, code};
 use crate::text;
@@ -33,8 +33,7 @@ fn has_linked_code(binary: &Binary) -> bool {
 
 pub(super) fn judge(binary: &Binary, platform: &Platform) -> Judgement {
     // Bare images are alternatives from which the host code picks.
-    let groups =
-        images::grouped(binary.images.iter().enumerate(), |(_, image)| (image.container(), image.member()));
+    let groups = grouped(binary.images.iter().enumerate(), |(_, image)| (image.container(), image.member()));
     let has_linked = has_linked_code(binary);
     let (unlinked, groups): (Vec<_>, Vec<_>) = groups
         .into_iter()

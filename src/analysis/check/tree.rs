@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::{Form, Judgement, Subject, rebuild};
-use crate::analysis::images::grouped;
+use crate::analysis::grouped;
 use crate::compat::{Platform, Vendor, Verdict};
 use crate::image::Target;
 use crate::input::Location;

@@ -180,7 +180,7 @@ fn exit(args: &Args, Report { findings, differences, .. }: &Report) -> Exit {
 fn devices(args: &Args) -> Outcome<(Vec<Platform>, Vec<Kind>)> {
     let drivers = Drivers { cuda: args.cuda, rocm: args.rocm };
     let mut kinds = nodes::read(&args.devices, drivers).map_err(|cause| Failure::usage(printable(&cause)))?;
-    let example = "name one instead: omptgt check PATH --target sm_90 --cuda 12.4 (or --target gfx90a, or \"RTX 4090\")";
+    let example = "name one instead: omptgt check PATH --target sm_90 --cuda 12.4\na target may also be gfx90a, or a product such as \"RTX 4090\"";
     if args.target.is_empty() && args.devices.is_empty() && args.expect.is_empty() {
         let snapshot = Snapshot::take(&Runtime::new(Options::from_env()?));
         kinds.push(Kind::of_this_machine(&snapshot, drivers));

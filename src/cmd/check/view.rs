@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Report;
 use crate::analysis::check::{Judgement, Subject};
-use crate::analysis::images::grouped;
+use crate::analysis::grouped;
 use crate::analysis::nodes::{Gpu, Kind};
 use crate::cmd::output::{Output, or_dash, say};
 use crate::cmd::table::{Table, cells};
@@ -76,7 +76,7 @@ fn label(platform: &Platform) -> String {
     let real = platform.real_target.as_ref().map(|real| format!(" (really {real})")).unwrap_or_default();
     let driver = platform
         .driver
-        .map(|version| format!(", {} {version}", Vendor::of(&platform.target).stack()))
+        .map(|version| format!(", {}", drivers::name(&platform.target, version)))
         .unwrap_or_default();
     format!("{}{real}{driver}", platform.target)
 }

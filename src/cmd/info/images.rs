@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Args, SortKey};
 use crate::analysis::inventory::{FileRecord, ImageRecord};
-use crate::cmd::output::{Output, or_dash, say};
+use crate::cmd::output::{Output, or_dash};
 use crate::cmd::table::{Table, cells};
-use crate::compat::Vendor;
+use crate::compat::drivers;
 use crate::image::{Compression, Target, Version};
 use crate::text;
 
@@ -37,11 +37,11 @@ pub fn heading(path: &str, files: &[&FileRecord], out: &mut Output) {
             text::count(entries.len() - regions, "variable")
         );
     }
-    say!(out, "{path}: {heading}");
+    out.paragraph("", &format!("{path}: {heading}"));
 }
 
 fn driver(target: &Target, version: Option<Version>) -> String {
-    or_dash(version.map(|version| format!("{} {version}", Vendor::of(target).stack())))
+    or_dash(version.map(|version| drivers::name(target, version)))
 }
 
 /// Its kind, and what sets it apart from images that a driver finds and loads.
@@ -82,7 +82,7 @@ pub fn by_target(files: &[&FileRecord], out: &mut Output) {
 }
 
 /// The file, member and section that hold an image, as far as they tell images apart.
-pub fn place(file: &FileRecord, image: &ImageRecord, names_file: bool) -> String {
+fn place(file: &FileRecord, image: &ImageRecord, names_file: bool) -> String {
     let parts = [Some(&file.path).filter(|_| names_file), image.member.as_ref(), image.section.as_ref()];
     parts.into_iter().flatten().map(String::as_str).collect::<Vec<_>>().join(" > ")
 }
@@ -94,19 +94,27 @@ pub fn list(files: &[&FileRecord], args: &Args, out: &mut Output) {
         rows.sort_by_key(|(_, image)| Reverse(image.size));
     }
     rows.truncate(args.top.unwrap_or(usize::MAX));
-    let has_places = rows.iter().any(|(file, image)| !place(file, image, files.len() > 1).is_empty());
-    let mut table = Table::new([
-        ">#",
-        ">SET",
-        "TARGET",
-        "KIND",
-        "CODEC",
-        ">STORED",
-        ">INFLATED",
-        "DRIVER",
-        if has_places { "IN" } else { "" },
-    ]);
-    for (file, image) in rows {
+    let places: Vec<_> = rows.iter().map(|(file, image)| place(file, image, files.len() > 1)).collect();
+    let images = || rows.iter().map(|&(_, image)| image);
+    let table = table_of(images(), &places);
+    if table.fits(out) || places.iter().all(String::is_empty) {
+        return table.print(out, 0);
+    }
+    // Too narrow for a column of places, so each goes above its images.
+    let lines = table_of(images(), &[]).lines(None);
+    for (number, line) in lines.iter().enumerate() {
+        out.line(line.trim_end());
+        if let Some(next) = places.get(number).filter(|&next| number == 0 || *next != places[number - 1]) {
+            out.paragraph("in ", if next.is_empty() { "no section" } else { next });
+        }
+    }
+}
+
+fn table_of<'a>(images: impl Iterator<Item = &'a ImageRecord>, places: &[String]) -> Table {
+    let last = if places.iter().all(String::is_empty) { "" } else { "IN" };
+    let mut table =
+        Table::new([">#", ">SET", "TARGET", "KIND", "CODEC", ">STORED", ">INFLATED", "DRIVER", last]);
+    for (number, image) in images.enumerate() {
         table.row(cells![
             image.index,
             or_dash(image.container),
@@ -116,10 +124,10 @@ pub fn list(files: &[&FileRecord], args: &Args, out: &mut Output) {
             text::bytes(image.stored_size),
             text::bytes(image.size),
             driver(&image.target, image.oldest_driver),
-            place(file, image, files.len() > 1),
+            places.get(number).map_or("", String::as_str),
         ]);
     }
-    table.print(out, 0);
+    table
 }
 
 pub fn in_full(image: &ImageRecord, out: &mut Output) {

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use super::Args;
-use crate::analysis::images::grouped;
+use crate::analysis::grouped;
 use crate::analysis::inventory::{FileRecord, ImageRecord};
 use crate::cmd::output::{Output, or_dash, say};
 use crate::cmd::table::{Table, cells};
 use crate::compat;
-use crate::image::{Kernel, Param, code};
+use crate::image::{Kernel, code};
 use crate::text::{self, printable};
 
 type Row<'a> = (&'a ImageRecord, &'a Kernel);
@@ -53,7 +53,8 @@ pub fn list(files: &[&FileRecord], args: &Args, most: usize, out: &mut Output) {
     let rows = rows(files.iter().copied(), args);
     let shown = &rows[..rows.len().min(args.top.unwrap_or(most))];
     let targets: HashSet<_> = shown.iter().map(|(image, _)| &image.target).collect();
-    let target_width = targets.iter().map(|target| target.to_string().len()).fold("TARGET".len(), usize::max);
+    let target_width =
+        targets.iter().map(|target| target.to_string().len()).fold("TARGET".len(), usize::max).min(40);
     let index_width = shown.iter().map(|(image, _)| image.index).max().unwrap_or(0).to_string().len();
     let width = out.width;
     let mut line = |[index, target, registers, shared, stack, spills, size]: [String; 7], name: &str| {
@@ -112,15 +113,6 @@ pub fn of_lone_image(files: &[&FileRecord], args: &Args, out: &mut Output) {
     }
 }
 
-/// `i32 n, f32 a, pointer x`.
-pub fn signature(params: &[Param]) -> String {
-    text::list(
-        params
-            .iter()
-            .map(|param| param.name.as_ref().map_or(param.to_string(), |name| format!("{param} {name}"))),
-    )
-}
-
 pub fn side_by_side(files: &[&FileRecord], args: &Args, out: &mut Output) {
     let groups = grouped(rows(files.iter().copied(), args), |(_, kernel)| &kernel.name);
     for mut group in groups.into_iter().take(args.top.unwrap_or(usize::MAX)) {
@@ -129,7 +121,7 @@ pub fn side_by_side(files: &[&FileRecord], args: &Args, out: &mut Output) {
         group.dedup_by_key(|(image, kernel)| (&image.target, *kernel));
         say!(out);
         show_declaration(&group, out);
-        let column = group.iter().map(|(image, _)| image.target.to_string().len()).fold(12, usize::max) + 2;
+        let column = group.iter().map(|(image, _)| image.target.to_string().len()).fold(9, usize::max) + 2;
         for (number, columns) in
             group.chunks((out.width.unwrap_or(160).saturating_sub(20) / column).max(1)).enumerate()
         {
@@ -166,8 +158,7 @@ fn show_declaration(group: &[Row], out: &mut Output) {
             for (index, param) in params.iter().enumerate() {
                 let hidden =
                     if index == 0 && kernel.is_openmp_region() { " (launch environment)" } else { "" };
-                let text =
-                    format!("{} at offset {}{hidden}", signature(std::slice::from_ref(param)), param.offset);
+                let text = format!("{} at offset {}{hidden}", param.declaration(), param.offset);
                 table.row(cells![format!("parameter {index}"), text]);
             }
         }

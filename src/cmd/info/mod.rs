@@ -10,11 +10,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-pub use self::kernels::signature;
 use super::failure::{Exit, Outcome};
 use super::output::{self, Output, say};
+use super::problems;
 use super::values::{ReadFlags, Targets};
-use crate::analysis::images::Filter;
+use crate::analysis::filter::Filter;
 use crate::analysis::inventory::{self, Detail, FileRecord, Status};
 use crate::analysis::sizes::Sizes;
 use crate::image::Kernel;
@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(short, long, value_name = "PATTERN")]
     kernel: Option<String>,
     /// Put the largest first; alone, this lists the kernels
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", ignore_case = true)]
     sort: Option<SortKey>,
     /// Show only the first N rows of a list; alone, this lists the kernels
     #[arg(long, value_name = "N")]
@@ -185,26 +185,7 @@ fn conclude(path: &str, files: &[&FileRecord], filter: &Filter, out: &mut Output
         exit = Exit::No;
     }
     if !out.wants_json() {
-        print_some(notes, |note| out.paragraph("", &note));
+        problems::first_few(notes.into_iter()).for_each(|note| out.paragraph("", &note));
     }
-    files.iter().map(|file| report_problems(file, out)).fold(exit, Exit::max)
-}
-
-fn print_some(lines: Vec<String>, mut print: impl FnMut(String)) {
-    const MOST: usize = 10;
-    let more = lines.len().saturating_sub(MOST);
-    lines.into_iter().take(MOST).for_each(&mut print);
-    if more > 0 {
-        print(format!("and {more} more; --json lists them all"));
-    }
-}
-
-pub fn report_problems(file: &FileRecord, out: &mut Output) -> Exit {
-    let path = printable(&file.path);
-    let line = |problem: &crate::image::Problem| match file.status {
-        Status::Unreadable => format!("{path}: {}", printable(&problem.message)),
-        _ => format!("{path} is damaged: {problem}"),
-    };
-    print_some(file.problems.iter().map(line).collect(), |line| out.error(line));
-    if file.problems.is_empty() { Exit::Success } else { Exit::BadInput }
+    exit.max(problems::report(files.iter().copied(), out))
 }

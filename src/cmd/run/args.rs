@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::input::amount;
 use crate::input::argument::spec;
 use crate::runtime::Dims;
-use crate::text::printable;
+use crate::text::is_hazard;
 
 const DEFAULT_TIMEOUT: &str = "30";
 
@@ -95,9 +95,11 @@ pub fn show_extents(extents: [u32; 3]) -> String {
 
 impl Args {
     pub fn naming(&self, kernel: &str) -> Self {
+        // Names are matched without their outer spaces, and with one a name cannot pass for a flag.
+        let kernel = if kernel.starts_with('-') { format!(" {kernel}") } else { kernel.to_owned() };
         match self.image.is_some() || !self.target.exists() && self.target.as_os_str() != "-" {
             true => Self { target: kernel.into(), ..self.clone() },
-            false => Self { kernel: Some(kernel.into()), ..self.clone() },
+            false => Self { kernel: Some(kernel), ..self.clone() },
         }
     }
 
@@ -149,9 +151,16 @@ impl Args {
 
 /// A word that a shell passes on unchanged.
 fn quoted(word: &str) -> String {
-    let word = printable(word);
+    if word.contains(is_hazard) {
+        // With no quote left inside, a shell that lacks `$'...'` still takes it as one word.
+        let byte = |byte: u8| match byte.is_ascii_alphanumeric() {
+            true => char::from(byte).to_string(),
+            false => format!("\\{byte:03o}"),
+        };
+        return format!("$'{}'", word.bytes().map(byte).collect::<String>());
+    }
     // shlex would also quote `=` and `,`, which are harmless in an argument and are in nearly every one.
     let is_plain =
         !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "=,:@._+-/".contains(c));
-    if is_plain { word.into() } else { shlex::try_quote(&word).unwrap_or_default().into() }
+    if is_plain { word.into() } else { shlex::try_quote(word).unwrap_or_default().into() }
 }

@@ -2,7 +2,6 @@
 
 use super::Args;
 use crate::cmd::failure::{Failure, Outcome};
-use crate::cmd::info::signature;
 use crate::image::{Kernel, Param, ParamType};
 use crate::input::argument::array::Array;
 use crate::input::argument::element::{Element, Value};
@@ -59,7 +58,7 @@ pub fn bind(args: &Args, kernel: &Kernel, is_on_host: bool) -> Outcome<Vec<Argum
     if let Some(param) = by_value.filter(|_| is_on_host) {
         let message = format!(
             "{name} has the parameter `{}`, and a host kernel takes and returns only numbers and pointers",
-            printable(&signature(std::slice::from_ref(param)))
+            printable(&param.declaration())
         );
         return Err(Failure::usage(message));
     }
@@ -82,8 +81,8 @@ pub fn bind(args: &Args, kernel: &Kernel, is_on_host: bool) -> Outcome<Vec<Argum
     };
     if let Some(params) = params.as_ref().filter(|params| params.len() != words.len()) {
         let (wanted, given) = (text::count(params.len(), "argument"), words.len());
-        let list =
-            if params.is_empty() { String::new() } else { format!(": {}", printable(&signature(params))) };
+        let list = text::list(params.iter().map(Param::declaration));
+        let list = if params.is_empty() { String::new() } else { format!(": {}", printable(&list)) };
         return Err(with_correction(Failure::usage(format!("{name} takes {wanted}, not {given}{list}"))));
     }
 
@@ -164,7 +163,10 @@ fn typed_by(param: Option<&Param>, text: &str) -> Result<(Element, Value), Strin
         }
         (Some(_), _) => Err("the parameter is not a plain number, so it takes bytes:HEX".into()),
         (None, _) => {
-            let bits = param.map(|param| param.size * 8).filter(|bits| matches!(bits, 16 | 64)).unwrap_or(32);
+            let bits = param
+                .map(|param| u64::from(param.size) * 8)
+                .filter(|bits| matches!(bits, 16 | 64))
+                .unwrap_or(32);
             Err(format!(
                 "the image does not tell this parameter's type; write i{bits}:{text} or f{bits}:{text}"
             ))
@@ -176,7 +178,7 @@ fn buffer(spec: &Spec, seed: u64) -> Result<Bound, String> {
     let (direction, mut array) = match spec {
         Spec::Npy { direction, path } => (*direction, Array::load_npy(path)?),
         Spec::Buffer { direction, shape, element, init } => {
-            (*direction, Array::new(shape, *element, init.as_ref(), 0, seed)?)
+            (*direction, Array::new(shape, *element, init.as_ref(), seed)?)
         }
         _ => return Err("it is not a buffer".into()),
     };
@@ -258,7 +260,7 @@ pub fn expectation(arguments: &[Argument], text: &str, seed: u64) -> Outcome<(us
     let (index, Array { element, shape, .. }, rest) = find_buffer(arguments, "--expect", text)?;
     let expected = spec::init(rest, *element).and_then(|init| match init {
         Init::File(path) => Array::from_file(&path, shape, *element),
-        init => Array::new(shape, *element, Some(&init), 0, seed.wrapping_add(index as u64)),
+        init => Array::new(shape, *element, Some(&init), seed.wrapping_add(index as u64)),
     });
     expected
         .map(|array| (index, array))

@@ -16,12 +16,12 @@ use self::expect::Tolerance;
 use self::report::Report;
 use self::select::Selection;
 use super::failure::{Exit, Failure, Outcome};
-use super::output::{self, Output};
+use super::output::Output;
+use super::save;
 use crate::image::{Kernel, Kind};
 use crate::input::argument::spec::Direction;
 use crate::omp::launch_plan;
 use crate::runtime::{DeviceInfo, Dims, Options, Runtime, Trace, limits};
-use crate::text::shown;
 
 pub fn run(args: &Args, out: &mut Output) -> Outcome {
     let trace = args.trace.as_ref().map(|_| Trace::default());
@@ -47,7 +47,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
         .iter()
         .map(|(.., path)| Path::new(path))
         .chain(args.trace.as_deref())
-        .try_for_each(check_destination)?;
+        .try_for_each(save::check_destination)?;
     if selection.kernel.params.is_none()
         && selection.image.kind() == Kind::Host
         && !selection.kernel.is_openmp_region()
@@ -67,7 +67,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     };
     let results = device.map(execute).transpose();
     if let Some((path, trace)) = args.trace.as_ref().zip(trace).filter(|_| !args.dry_run) {
-        output::write_file(path, true, |file| trace.write(file))?;
+        save::write_file(path, true, |file| trace.write(file))?;
     }
     let results = results?;
     let output_of = |index: usize| results.as_ref()?.outputs[index].as_ref();
@@ -86,7 +86,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
         saves.iter().filter_map(|&(index, _, path)| Some((output_of(index)?, Path::new(path))))
     {
         let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
-        output::write_file(path, true, |file| {
+        save::write_file(path, true, |file| {
             if is_npy { array.write_npy(file) } else { file.write_all(&array.bytes) }
         })?;
     }
@@ -120,16 +120,4 @@ fn check_shape(args: &Args, device: &DeviceInfo, kernel: &Kernel, dims: &Dims) -
     limits::check(device, kernel, dims).map_err(|refusal| {
         Failure::usage(refusal.reason).help(format!("try: {}", args.shaped(refusal.corrected).command_line()))
     })
-}
-
-/// Finds a mistyped path before the run, and not after it.
-fn check_destination(path: &Path) -> Outcome<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if path.is_dir() || path.as_os_str().is_empty() || !folder.is_dir() {
-        return Err(Failure::usage(format!(
-            "cannot write `{}`: it is not a file in a folder that exists",
-            shown(path)
-        )));
-    }
-    Ok(())
 }

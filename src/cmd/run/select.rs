@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::Args;
 use crate::analysis::images;
-use crate::cmd::failure::{Failure, Outcome};
-use crate::cmd::output::{self};
+use crate::cmd::failure::{Failure, Outcome, prose_width};
+use crate::cmd::output;
 use crate::image::{Image, Kernel, ReadOptions, code};
 use crate::input::{Unit, Walk};
 use crate::runtime::{DeviceInfo, ErrorKind, Runtime};
@@ -20,7 +20,7 @@ pub struct Selection {
 }
 
 /// The file, and the kernel's name if one is given.
-pub fn file_and_kernel(args: &Args) -> Outcome<(PathBuf, Option<String>)> {
+fn file_and_kernel(args: &Args) -> Outcome<(PathBuf, Option<String>)> {
     let is_file = args.target.as_os_str() == "-" || args.target.exists();
     let from_environment =
         || std::env::var_os("OMPTGT_IMAGE").filter(|path| !is_file && !path.is_empty()).map(PathBuf::from);
@@ -180,7 +180,9 @@ fn undecided(
         }
     };
     for kernel in listed.iter().take(MOST_LISTED) {
-        message += &format!("\n{}", printable(&kernel.demangled));
+        let name = printable(&kernel.demangled);
+        message +=
+            &format!("\n{}", prose_width().map_or(name.to_string(), |width| text::abbreviated(&name, width)));
     }
     if listed.len() > MOST_LISTED {
         message += &format!("\nand {} more, which `omptgt info --kernels` lists", listed.len() - MOST_LISTED);

@@ -7,6 +7,7 @@ use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use super::element::{Element, Value};
 use super::spec::Init;
+use crate::input::read_whole;
 use crate::text::{self, shown};
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
@@ -33,14 +34,8 @@ impl Array {
         self.bytes.len() / self.element.size()
     }
 
-    /// With no `init`, every byte is `filler`.
-    pub fn new(
-        shape: &[u64],
-        element: Element,
-        init: Option<&Init>,
-        filler: u8,
-        seed: u64,
-    ) -> Result<Self, String> {
+    /// With no `init`, every byte is 0.
+    pub fn new(shape: &[u64], element: Element, init: Option<&Init>, seed: u64) -> Result<Self, String> {
         let too_large = || format!("there is not enough host memory for {}", describe(shape, element));
         let size = byte_size(shape, element).ok_or_else(too_large)?;
         let count = size / element.size();
@@ -48,7 +43,7 @@ impl Array {
         bytes.try_reserve_exact(size).map_err(|_| too_large())?;
         let mut random = fastrand::Rng::with_seed(seed);
         match init {
-            None => bytes.resize(size, filler),
+            None => bytes.resize(size, 0),
             Some(Init::Values(values)) if values.len() == 1 => {
                 bytes = element.bytes_of(values[0]).repeat(count)
             }
@@ -188,13 +183,5 @@ impl Array {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, String> {
-    let is_device = path
-        .metadata()
-        .is_ok_and(|metadata| std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()));
-    let bytes = if is_device {
-        Err(io::Error::other("it is a device, which may never end"))
-    } else {
-        std::fs::read(path)
-    };
-    bytes.map_err(|error| format!("cannot read {}: {error}", shown(path)))
+    read_whole(path).map_err(|error| format!("cannot read {}: {error}", shown(path)))
 }

@@ -7,14 +7,14 @@ use crate::input::amount;
 
 pub const SYNTAX: &str = "\
 Arguments, one for each kernel parameter:
-  ARG    = [NAME=](SCALAR | [in:|out:]BUFFER)        a buffer is in and out by default
+  ARG    = [NAME=](SCALAR | [in:|out:]BUFFER)        both ways by default
   SCALAR = TYPE:VALUE | NUMBER | null | bytes:HEX    i32:-1  f32:2.5  u64:0xff
   BUFFER = SHAPExTYPE[:INIT] | @FILE.npy             1Mxf32  64x64xf16:rand
-  INIT   = NUMBER[,NUMBER...] | iota | rand | @FILE  zero by default; one number fills
+  INIT   = NUMBER[,NUMBER...] | iota | rand | @FILE  zero by default
   TYPE   = i8..i64 | u8..u64 | f16 | bf16 | f32 | f64
 
-Example:
-  omptgt run saxpy.cubin -n 1M -b 256 i32:1M f32:2 in:1Mxf32:1 y=1Mxf32:3 --expect y=5";
+Example, in which one number fills each buffer:
+  omptgt run k.cubin -n 1M -b 256 i32:1M f32:2 1Mxf32:1 y=1Mxf32:3 --expect y=5";
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
