@@ -19,6 +19,7 @@ use crate::analysis::sizes::Sizes;
 use crate::compat::{Platform, typed};
 use crate::image::{ReadOptions, Target, Version, code};
 use crate::input::argument::array::Array;
+use crate::input::argument::npy;
 use crate::input::argument::spec::{self, Init, Spec};
 use crate::input::{Input, Walk, amount};
 use crate::text;
@@ -68,7 +69,7 @@ pub fn argument(text: &str) {
 
 /// Reads a NumPy file.
 pub fn npy(bytes: &[u8]) {
-    let _ = Array::from_npy(Path::new(""), bytes).map(|array| array.preview());
+    let _ = npy::read(bytes).map(|array| array.preview());
 }
 
 /// Reads a file of snapshots.

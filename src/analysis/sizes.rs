@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
-use super::images;
 use super::inventory::{FileRecord, ImageRecord};
+use super::{grouped, images};
 use crate::compat::{self, Platform, Verdict};
 use crate::image::{Image, Kind, Target, Variant};
 
@@ -139,23 +139,28 @@ fn container_shares(file: &FileRecord, names_file: bool) -> Vec<Share> {
 
 /// For each image, another of its container whose machine code runs on the same chip.
 pub fn covers(all: &[Image]) -> Vec<Option<Target>> {
+    // Every pair is compared. No real container comes near this.
+    const MOST_COMPARED: usize = 256;
     let mut covers = vec![None; all.len()];
     for group in images::by_container(all) {
-        for &(index, image) in &group {
-            // An `a` or `f` image has instructions that no other can stand in for.
-            let is_plain = image.target().sm().is_none_or(|sm| sm.variant == Variant::Plain);
-            let others =
-                group.iter().map(|&(_, other)| other).filter(|other| other.target() != image.target());
-            let others =
-                others.filter(|other| other.target().sm().is_none_or(|sm| sm.variant != Variant::Exact));
-            let choice = compat::choose(others, &Platform::new(image.target().clone()));
-            if is_plain
-                && matches!(image.kind(), Kind::Cubin | Kind::CodeObject)
-                && choice.verdict == Verdict::Native
-            {
-                covers[index] = choice.image.map(|other| other.target().clone());
-            }
+        let mut alike = grouped(group, |&(_, image)| (&image.identity, &image.mislabelled));
+        alike.truncate(MOST_COMPARED);
+        for copies in &alike {
+            let cover = cover(copies[0].1, alike.iter().map(|others| others[0].1));
+            copies.iter().for_each(|&(index, _)| covers[index].clone_from(&cover));
         }
     }
     covers
+}
+
+fn cover<'a>(image: &Image, container: impl Iterator<Item = &'a Image>) -> Option<Target> {
+    let variant = |image: &Image| image.target().sm().map_or(Variant::Plain, |sm| sm.variant);
+    // An `a` or `f` image has instructions that no other can stand in for.
+    if variant(image) != Variant::Plain || !matches!(image.kind(), Kind::Cubin | Kind::CodeObject) {
+        return None;
+    }
+    let others =
+        container.filter(|other| other.target() != image.target() && variant(other) != Variant::Exact);
+    let choice = compat::choose(others, &Platform::new(image.target().clone()));
+    choice.image.filter(|_| choice.verdict == Verdict::Native).map(|other| other.target().clone())
 }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::problem::{Problem, Result};
 use super::record::Record;
@@ -139,8 +140,33 @@ impl Blob {
         Ok(None)
     }
 
+    /// The same range, and the count of the bytes that are read through it.
+    pub(super) fn metered(&self) -> (Self, Arc<AtomicU64>) {
+        let read = Arc::<AtomicU64>::default();
+        (
+            Self { source: Arc::new(Metered { source: self.source.clone(), read: read.clone() }), ..*self },
+            read,
+        )
+    }
+
     pub fn reader(&self) -> BlobReader {
         BlobReader { blob: self.clone(), position: 0 }
+    }
+}
+
+struct Metered {
+    source: Arc<dyn Source>,
+    read: Arc<AtomicU64>,
+}
+
+impl Source for Metered {
+    fn size(&self) -> io::Result<u64> {
+        self.source.size()
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.read.fetch_add(buffer.len() as u64, Relaxed);
+        self.source.read_at(buffer, offset)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read, Seek};
 use std::ops::Range;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use object::ReadCache;
@@ -85,7 +86,12 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
         for (offset, hit) in hits.into_iter().flatten() {
             if offset >= claimed {
                 let is_damaged = context == Context::DamagedHost;
-                let size = scanner.try_out(is_damaged, |scanner| follow(scanner, blob, offset, hit));
+                let (metered, read) = blob.metered();
+                let size = scanner.try_out(is_damaged, |scanner| follow(scanner, &metered, offset, hit));
+                // What a false hit went through is searched again. Frames of other data are no such hits.
+                if size.is_none() && !matches!(hit, Hit::Zstd) {
+                    scanner.allowance.spend(read.load(Relaxed), blob.start() + offset)?;
+                }
                 claimed = offset.saturating_add(size.unwrap_or(0));
             }
         }

@@ -256,6 +256,26 @@ fn filters_sorting_and_top_narrow_the_answer() {
 }
 
 #[test]
+fn every_view_fits_a_terminal_of_80_columns() {
+    let scratch = Scratch::new();
+    let member = "a_package_with_a_long_name/lib/libkernels.so";
+    scratch.put("k.whl", build::zip(&[(member, &fixture("libhip.so"))]));
+    for (command, words) in [
+        ("info k.whl --images", &*format!("DRIVER in {member} > .hip_fatbin 0")),
+        ("info k.whl --kernels", "KERNEL"),
+        ("info k.whl --sizes", "total"),
+        ("info %cut-short.hipfb", "damaged"),
+        ("check k.whl -t gfx1032", "fix:"),
+        ("diff %features-cuda12.cubin %features-cuda13.cubin", "KERNEL"),
+        ("extract %saxpy-concat.fatbin -o -", "help:"),
+        ("run --help", "Example"),
+    ] {
+        let ran = scratch.run_on_terminal(command, 80).says(&[words]);
+        assert!(ran.output().lines().all(|line| line.chars().count() <= 80), "{}", ran.text);
+    }
+}
+
+#[test]
 fn sizes_add_up_and_show_what_could_go() {
     let scratch = Scratch::new();
     let library = build::cuda_library(&["sm_120 sm_121 sm_90 sm_90a", "sm_120"]);

@@ -157,6 +157,54 @@ fn tables_that_name_the_same_bytes_again_and_again_are_refused() {
 }
 
 #[test]
+fn a_search_does_not_follow_one_false_trail_again_and_again() {
+    // Each entry's payload is the header of a fatbin that goes on with the next entry, and is cut short.
+    let fatbin = patched(build::fatbin("sm_90")[..80].to_vec(), 8, &(1u64 << 40).to_le_bytes());
+    let link = patched(patched(fatbin, 24, &16u64.to_le_bytes()), 16, &[0x40]);
+    assert_refused(&[&b"data"[..], &link.repeat(10_000)].concat(), "", "overlap");
+}
+
+#[test]
+fn names_that_demangle_without_end_and_countless_targets_are_listed() {
+    // Each template names the one before it twice.
+    let doublings = "0123456789ABCDEFGHIJKLMN".chars().map(|before| format!("S_IS{before}_S{before}_E"));
+    let symbol = format!("_Z1f1aIiE{}", doublings.collect::<String>());
+    let ptx = format!(".version 8.0\n.target sm_80\n{}", format!(".entry {symbol} {{}}\n").repeat(1000));
+    let scratch = Scratch::confined();
+    scratch
+        .put("k.ptx", ptx)
+        .run("info k.ptx --top 1")
+        .exits(0)
+        .says(&["f(a<int>, a<a<int>, a<int> >", "..."]);
+
+    let entry = patched(build::fatbin("sm_90")[16..80].to_vec(), 8, &[0; 8]);
+    let entries: Vec<_> =
+        (0..5000u32).flat_map(|chip| patched(entry.clone(), 28, &chip.to_le_bytes())).collect();
+    let fatbin = [&build::fatbin("sm_90")[..8], &entries.len().to_le_bytes(), &entries].concat();
+    scratch.put("k.fatbin", fatbin).run("info k.fatbin --sizes").exits(2).says(&["sm_4999", "damaged"]);
+}
+
+#[test]
+fn numpy_headers_are_not_taken_on_trust() {
+    let file = |header: &str| {
+        [b"\x93NUMPY\x02\0", &(header.len() as u32).to_le_bytes()[..], header.as_bytes()].concat()
+    };
+    let huge = "{'descr': '<f4', 'fortran_order': False, 'shape': (99999999999, 0, 99999999999)}";
+    for (bytes, words) in [
+        (patched(file("{}"), 8, &[0xff; 4]), "the limit is 10000"),
+        (file(&format!("{}1{}", "{".repeat(30), "}".repeat(30))), "not a plain number"),
+        (file(huge), "too large"),
+        (file(huge)[..20].to_vec(), "cut short"),
+    ] {
+        Scratch::confined()
+            .put("y.npy", bytes)
+            .run("run %saxpy.bundle 4 2 4xf32 @y.npy")
+            .exits(2)
+            .says(&[words]);
+    }
+}
+
+#[test]
 fn ptx_takes_no_longer_for_repeating_itself() {
     let numbered = |line: fn(usize) -> String| (0..10_000).map(line).collect::<String>();
     let variables = numbered(|n| format!(".shared .b8 v{n}[2];\n"));

@@ -20,11 +20,14 @@ mod run;
 mod trees;
 mod variants;
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use rustix::pty::{self, OpenptFlags};
+use rustix::termios;
 use serde_json::Value;
 
 use self::build::fixture;
@@ -91,6 +94,29 @@ impl Scratch {
         let mut child = self.command(line).spawn().unwrap();
         child.stdin.take().unwrap().write_all(input).unwrap();
         Ran::of(line, child)
+    }
+
+    fn run_on_terminal(&self, line: &str, columns: u16) -> Ran {
+        let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+        let mut ours = File::from(pty::openpt(flags).unwrap());
+        pty::unlockpt(&ours).unwrap();
+        let theirs = pty::ioctl_tiocgptpeer(&ours, flags).unwrap();
+        let size = termios::Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        termios::tcsetwinsize(&theirs, size).unwrap();
+        let mut command = self.command(line);
+        let child = command
+            .env("NO_COLOR", "1")
+            .env("TERM", "dumb")
+            .stdout(theirs.try_clone().unwrap())
+            .stderr(theirs)
+            .spawn()
+            .unwrap();
+        drop(command);
+        let mut shown = Vec::new();
+        // A terminal ends in an error.
+        let _ = ours.read_to_end(&mut shown);
+        let ran = Ran::of(line, child);
+        Ran { text: ran.text + &String::from_utf8_lossy(&shown), ..ran }
     }
 
     /// Runs a script in which `omptgt` is the program.

@@ -19,6 +19,7 @@ use super::failure::{Exit, Failure, Outcome};
 use super::output::Output;
 use super::save;
 use crate::image::{Kernel, Kind};
+use crate::input::argument::npy;
 use crate::input::argument::spec::Direction;
 use crate::omp::launch_plan;
 use crate::runtime::{DeviceInfo, Dims, Options, Runtime, Trace, limits};
@@ -87,7 +88,7 @@ pub fn run(args: &Args, out: &mut Output) -> Outcome {
     {
         let is_npy = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"));
         save::write_file(path, true, |file| {
-            if is_npy { array.write_npy(file) } else { file.write_all(&array.bytes) }
+            if is_npy { npy::write(array, file) } else { file.write_all(&array.bytes) }
         })?;
     }
 

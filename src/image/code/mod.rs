@@ -12,6 +12,7 @@ mod ptx_tokens;
 
 use object::ReadCache;
 
+use super::allowance::Allowance;
 use super::descriptor::{Identity, Payload};
 use super::elf::{self, Elf};
 use super::problem::Result;
@@ -93,7 +94,8 @@ pub(crate) fn read(kind: Kind, bytes: &[u8]) -> Result<Code> {
         Kind::Cubin | Kind::CodeObject | Kind::Host => read_elf(kind, bytes)?,
         _ => Code::default(),
     };
-    code.kernels.iter_mut().for_each(names::describe);
+    let allowance = Allowance::for_size(bytes.len() as u64);
+    code.kernels.iter_mut().for_each(|kernel| names::describe(kernel, &allowance));
     Ok(code)
 }
 

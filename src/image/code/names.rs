@@ -2,6 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
+use crate::image::allowance::Allowance;
 use crate::image::{Kernel, Param, ParamType};
 
 pub(crate) const OPENMP_PREFIX: &str = "__omp_offloading_";
@@ -11,8 +12,9 @@ const RECURSION_LIMIT: u32 = 256;
 const LONGEST_NAME: usize = 1 << 16;
 
 /// Completes a kernel with what follows from its name and its parameters.
-pub(super) fn describe(kernel: &mut Kernel) {
-    kernel.demangled = demangle(&kernel.name);
+pub(super) fn describe(kernel: &mut Kernel, allowance: &Allowance) {
+    kernel.demangled = if allowance.is_left() { demangle(&kernel.name) } else { kernel.name.clone() };
+    allowance.grants(kernel.demangled.len() as u64);
     let is_region = kernel.is_openmp_region();
     let Some(params) = &mut kernel.params else {
         kernel.params = host_params(&kernel.name, &kernel.demangled);
@@ -65,8 +67,10 @@ fn itanium(symbol: &str, options: DemangleOptions) -> Option<String> {
     let parsed =
         Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
     let mut name = Bounded(String::with_capacity(2 * symbol.len()));
-    parsed.structured_demangle(&mut name, &options.recursion_limit(RECURSION_LIMIT)).ok()?;
-    Some(name.0)
+    match parsed.structured_demangle(&mut name, &options.recursion_limit(RECURSION_LIMIT)) {
+        Ok(()) => Some(name.0),
+        Err(_) => (name.0.len() > LONGEST_NAME).then(|| name.0 + "..."),
+    }
 }
 
 /// The types between the last parentheses of a demangled name.

@@ -1,16 +1,12 @@
-//! The contents of a buffer on the host, and NumPy files.
+//! The contents of a buffer on the host.
 
-use std::io::{self, Write};
 use std::path::Path;
 
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
-
 use super::element::{Element, Value};
+use super::npy;
 use super::spec::Init;
 use crate::input::read_whole;
 use crate::text::{self, shown};
-
-const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
 /// Elements in row-major order, little-endian.
 #[derive(Clone)]
@@ -25,7 +21,7 @@ pub fn describe(shape: &[u64], element: Element) -> String {
     shape.iter().map(|extent| format!("{extent}x")).collect::<String>() + &element.to_string()
 }
 
-fn byte_size(shape: &[u64], element: Element) -> Option<usize> {
+pub(super) fn byte_size(shape: &[u64], element: Element) -> Option<usize> {
     shape.iter().try_fold(element.size(), |size, &extent| size.checked_mul(extent.try_into().ok()?))
 }
 
@@ -78,7 +74,7 @@ impl Array {
     pub fn from_file(path: &Path, shape: &[u64], element: Element) -> Result<Self, String> {
         let bytes = read(path)?;
         let wanted = describe(shape, element);
-        if !bytes.starts_with(NPY_MAGIC) {
+        if !bytes.starts_with(npy::MAGIC) {
             return match byte_size(shape, element) {
                 Some(size) if size == bytes.len() => Ok(Self { element, shape: shape.to_vec(), bytes }),
                 size => Err(format!(
@@ -103,7 +99,7 @@ impl Array {
 
     pub fn load_npy(path: &Path) -> Result<Self, String> {
         let bytes = read(path)?;
-        if !bytes.starts_with(NPY_MAGIC) {
+        if !bytes.starts_with(npy::MAGIC) {
             return Err(format!(
                 "{0} is not a NumPy file; give raw bytes a shape and type, as in 64xf32:@{0}",
                 shown(path)
@@ -112,64 +108,8 @@ impl Array {
         Self::from_npy(path, &bytes)
     }
 
-    pub fn from_npy(path: &Path, mut rest: &[u8]) -> Result<Self, String> {
-        let failed = |cause: String| format!("{}: {}", shown(path), text::printable(&cause));
-        let header = NpyHeader::from_reader(&mut rest)
-            .map_err(|error| failed(format!("the NumPy header is invalid: {error}")))?;
-        let unsupported = || failed(format!("its type {} is not a plain number", header.dtype().descr()));
-        let DType::Plain(dtype) = header.dtype() else { return Err(unsupported()) };
-        let letter = match dtype.type_char() {
-            TypeChar::Int => 'i',
-            TypeChar::Uint | TypeChar::Bool => 'u',
-            TypeChar::Float => 'f',
-            _ => return Err(unsupported()),
-        };
-        let element =
-            Element::named(&format!("{letter}{}", dtype.size_field() * 8)).ok_or_else(unsupported)?;
-        let shape = header.shape().to_vec();
-        let size = byte_size(&shape, element)
-            .filter(|&size| size > 0)
-            .ok_or_else(|| failed("its shape is empty or too large".into()))?;
-        let mut bytes = rest
-            .get(..size)
-            .ok_or_else(|| {
-                failed(format!("it is cut short: expected {size} bytes of data, found {}", rest.len()))
-            })?
-            .to_vec();
-        if dtype.endianness() == Endianness::Big {
-            bytes.chunks_exact_mut(element.size()).for_each(<[u8]>::reverse);
-        }
-        if header.order() == Order::Fortran {
-            let stored_at = |index: u64| {
-                let axes = shape.iter().zip(header.strides()).rev();
-                axes.fold((index, 0), |(rest, at), (extent, stride)| {
-                    (rest / extent, at + rest % extent * stride)
-                })
-                .1 as usize
-            };
-            let indices = 0..(size / element.size()) as u64;
-            bytes = indices
-                .flat_map(|index| &bytes[stored_at(index) * element.size()..][..element.size()])
-                .copied()
-                .collect();
-        }
-        Ok(Self { element, shape, bytes })
-    }
-
-    /// NumPy has no `bf16`, so that is saved as `f32`, which holds each value exactly.
-    pub fn write_npy(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.element == Element::Bf16 {
-            let bytes = self.bytes.chunks_exact(2).flat_map(|half| [0, 0, half[0], half[1]]).collect();
-            return Self { element: Element::F32, shape: self.shape.clone(), bytes }.write_npy(out);
-        }
-        let descriptor = format!("<{}{}", &self.element.to_string()[..1], self.element.size());
-        let dtype = DType::Plain(descriptor.parse().map_err(io::Error::other)?);
-        npyz::WriteOptions::new_header_only()
-            .dtype(dtype)
-            .shape(&self.shape)
-            .writer(out)
-            .write_header_only()?
-            .write_all(&self.bytes)
+    fn from_npy(path: &Path, bytes: &[u8]) -> Result<Self, String> {
+        npy::read(bytes).map_err(|cause| format!("{}: {}", shown(path), text::printable(&cause)))
     }
 
     /// The first few values and the last.

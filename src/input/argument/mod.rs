@@ -2,4 +2,5 @@
 
 pub mod array;
 pub mod element;
+pub mod npy;
 pub mod spec;
