@@ -15,6 +15,7 @@ mod problems;
 mod run;
 mod save;
 mod table;
+mod threads;
 mod values;
 
 use std::process::ExitCode;
@@ -91,6 +92,12 @@ fn parse() -> Cli {
 }
 
 fn dispatch(command: Command, out: &mut Output) -> Outcome {
+    if matches!(
+        command,
+        Command::Info(_) | Command::Check(_) | Command::Diff(_) | Command::Extract(_) | Command::Run(_)
+    ) {
+        threads::start_pool()?;
+    }
     match command {
         Command::Info(args) => info::run(&args, out),
         Command::Check(args) => check::run(&args, out),

@@ -18,7 +18,7 @@ pub struct ReadFlags {
 
 impl ReadFlags {
     pub fn walk(&self, paths: &[PathBuf]) -> Walk {
-        let threads = rayon::current_num_threads().min(8);
+        let threads = super::threads::for_searching();
         Walk::new(paths, ReadOptions { deep: self.deep, max_inflate: self.max_inflate, threads })
     }
 }

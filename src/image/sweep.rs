@@ -78,9 +78,13 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
         let shares: Vec<u64> = shares.take_while(|&start| start < blob.len()).collect();
         let search = |start: u64| search(blob, start..blob.len().min(start + share), context, deep);
         let hits = std::thread::scope(|scope| {
-            let helpers: Vec<_> =
-                shares.iter().skip(1).map(|&start| scope.spawn(move || search(start))).collect();
-            let joined = helpers.into_iter().map(|helper| helper.join().expect("searching does not panic"));
+            let spawn =
+                |&start| (start, std::thread::Builder::new().spawn_scoped(scope, move || search(start)));
+            let helpers: Vec<_> = shares.iter().skip(1).map(spawn).collect();
+            let joined = helpers.into_iter().map(|(start, helper)| match helper {
+                Ok(helper) => helper.join().expect("searching does not panic"),
+                Err(_) => search(start),
+            });
             std::iter::once(search(searched)).chain(joined).collect::<Result<Vec<_>>>()
         })?;
         for (offset, hit) in hits.into_iter().flatten() {

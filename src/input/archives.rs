@@ -8,9 +8,8 @@ use rayon::prelude::*;
 use zip::ZipArchive;
 use zip::result::ZipError;
 
-use super::Visit;
-use super::gather::open_regular;
 use super::spool::too_large;
+use super::{Visit, open_regular};
 use crate::image::container::archive;
 use crate::image::{Binary, Blob, MAX_NESTING, Problem, bounded_name, too_deep};
 use crate::text;

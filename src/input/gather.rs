@@ -2,12 +2,13 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::open_regular;
 use super::spool::spool;
 use crate::image::Blob;
 
@@ -37,32 +38,6 @@ impl Input {
             None => open_regular(&self.path),
         }
     }
-}
-
-/// Opens a path that an input supplied, which must not make us wait on a pipe or read a device.
-pub fn open_regular(path: &Path) -> io::Result<Blob> {
-    let regular = |metadata: Metadata| match metadata.is_file() {
-        true => Ok(()),
-        false => Err(io::Error::other("it is not a regular file")),
-    };
-    // Merely opening a device can act on it, and the path may change between the two looks.
-    regular(path.metadata()?)?;
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    regular(file.metadata()?)?;
-    Blob::new(file)
-}
-
-/// Reads a file, a pipe, or standard input for `-`.
-pub fn read_whole(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if path.as_os_str() == "-" {
-        io::stdin().read_to_end(&mut bytes)?;
-    } else if path.metadata()?.file_type().is_char_device() {
-        return Err(io::Error::other("it is a device, which may never end"));
-    } else {
-        File::open(path)?.read_to_end(&mut bytes)?;
-    }
-    Ok(bytes)
 }
 
 pub(super) fn gather(paths: &[PathBuf], limit: u64) -> Vec<Input> {

@@ -5,17 +5,19 @@ mod archives;
 pub mod argument;
 mod gather;
 pub mod needed;
+mod open;
 pub mod process;
 mod spool;
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fmt, io};
 
 use globset::GlobSet;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-pub use self::gather::{Input, open_regular, read_whole};
+pub use self::gather::Input;
+pub use self::open::{open_regular, read_whole};
 use self::spool::Quota;
 use crate::image::{Binary, Blob, Problem, ReadOptions, bounded_name};
 use crate::text::{printable, shown};
@@ -43,6 +45,19 @@ pub fn join_members(outer: Option<&str>, inner: Option<&str>) -> Option<String> 
         (Some(outer), Some(inner)) => Some(format!("{outer}/{inner}")),
         _ => outer.or(inner).map(String::from),
     }
+}
+
+/// Resolves `.` and `..` by name alone, as a member of a package has no file system to ask.
+pub fn normalised(path: &Path) -> PathBuf {
+    let mut result = PathBuf::new();
+    for component in path.components().filter(|component| *component != Component::CurDir) {
+        if component == Component::ParentDir && result.file_name().is_some() {
+            result.pop();
+        } else {
+            result.push(component);
+        }
+    }
+    result
 }
 
 impl fmt::Display for Location {

@@ -53,9 +53,9 @@ impl Scratch {
         Self { folder: tempfile::tempdir().unwrap(), env: Vec::new(), is_confined: false }
     }
 
-    /// Commands get 256 MB and 5 seconds of processor time, and not even root reads what is forbidden.
+    /// Commands get 256 MB and 5 seconds on what seem to be many cores, and not even root reads what is forbidden.
     fn confined() -> Self {
-        Self { is_confined: true, ..Self::new() }.with_env("RAYON_NUM_THREADS", "2")
+        Self { is_confined: true, ..Self::new() }.with_env("RAYON_NUM_THREADS", "192")
     }
 
     fn with_env(mut self, name: &'static str, value: &str) -> Self {
@@ -152,7 +152,7 @@ fn confine() -> std::io::Result<()> {
     const OVERRIDES_OF_PERMISSIONS: [libc::c_ulong; 2] = [1, 2];
     // SAFETY: these calls take plain numbers, and a record that outlives them.
     unsafe {
-        for (resource, most) in [(libc::RLIMIT_DATA, 256_000_000), (libc::RLIMIT_CPU, 5)] {
+        for (resource, most) in [(libc::RLIMIT_AS, 256_000_000), (libc::RLIMIT_CPU, 5)] {
             if libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) != 0 {
                 return Err(std::io::Error::last_os_error());
             }

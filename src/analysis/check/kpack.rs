@@ -1,13 +1,13 @@
 //! Libraries whose device code was split off into kpack archives.
 
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{Judgement, Subject, file, rebuild};
 use crate::compat::{Platform, Verdict};
 use crate::image::container::kpack::KpackReference;
 use crate::image::{Binary, Gfx, ReadOptions, Target};
-use crate::input::{Location, open_regular};
+use crate::input::{Location, normalised, open_regular};
 
 const PLACEHOLDER: &str = "@GFXARCH@";
 
@@ -139,17 +139,4 @@ fn candidates(reference: &KpackReference, library: &Location, device: &Gfx) -> V
         names.iter().flat_map(|name| patterns.iter().map(move |pattern| expand(name, pattern))).collect();
     paths.dedup();
     paths
-}
-
-/// Resolves `.` and `..` by name alone, as a member of a package has no file system to ask.
-pub(super) fn normalised(path: &Path) -> PathBuf {
-    let mut result = PathBuf::new();
-    for component in path.components().filter(|component| *component != Component::CurDir) {
-        if component == Component::ParentDir && result.file_name().is_some() {
-            result.pop();
-        } else {
-            result.push(component);
-        }
-    }
-    result
 }

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::kpack::normalised;
-use crate::input::{Location, Unit};
+use crate::input::{Location, Unit, normalised};
 
 #[derive(Default)]
 pub(super) struct Packages {
