@@ -11,8 +11,11 @@ mod flags;
 mod info;
 mod installation;
 mod output;
+mod problems;
 mod run;
+mod save;
 mod table;
+mod threads;
 mod values;
 
 use std::process::ExitCode;
@@ -21,6 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::{Exit, Outcome};
 use self::output::Output;
+use crate::text::printable;
 
 /// Inspect GPU binaries, check what they run on, launch their kernels and measure copies
 #[derive(Parser)]
@@ -71,7 +75,7 @@ pub fn command() -> clap::Command {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     let mut out = Output::new(cli.json);
     let outcome = dispatch(cli.command, &mut out);
     let exit = outcome.unwrap_or_else(|failure| failure.report(&mut out));
@@ -79,7 +83,21 @@ pub fn main() -> ExitCode {
     ExitCode::from(exit as u8)
 }
 
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        // clap repeats the word at fault as it is, and a wildcard may have made that from a file's name.
+        let words = std::env::args_os().map(|word| printable(&word.to_string_lossy()).into_owned());
+        Cli::try_parse_from(words).err().unwrap_or(error).exit()
+    })
+}
+
 fn dispatch(command: Command, out: &mut Output) -> Outcome {
+    if matches!(
+        command,
+        Command::Info(_) | Command::Check(_) | Command::Diff(_) | Command::Extract(_) | Command::Run(_)
+    ) {
+        threads::start_pool()?;
+    }
     match command {
         Command::Info(args) => info::run(&args, out),
         Command::Check(args) => check::run(&args, out),

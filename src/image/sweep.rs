@@ -3,6 +3,7 @@
 use std::io::{BufReader, Read, Seek};
 use std::ops::Range;
 use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use object::ReadCache;
@@ -77,15 +78,24 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
         let shares: Vec<u64> = shares.take_while(|&start| start < blob.len()).collect();
         let search = |start: u64| search(blob, start..blob.len().min(start + share), context, deep);
         let hits = std::thread::scope(|scope| {
-            let helpers: Vec<_> =
-                shares.iter().skip(1).map(|&start| scope.spawn(move || search(start))).collect();
-            let joined = helpers.into_iter().map(|helper| helper.join().expect("searching does not panic"));
+            let spawn =
+                |&start| (start, std::thread::Builder::new().spawn_scoped(scope, move || search(start)));
+            let helpers: Vec<_> = shares.iter().skip(1).map(spawn).collect();
+            let joined = helpers.into_iter().map(|(start, helper)| match helper {
+                Ok(helper) => helper.join().expect("searching does not panic"),
+                Err(_) => search(start),
+            });
             std::iter::once(search(searched)).chain(joined).collect::<Result<Vec<_>>>()
         })?;
         for (offset, hit) in hits.into_iter().flatten() {
             if offset >= claimed {
                 let is_damaged = context == Context::DamagedHost;
-                let size = scanner.try_out(is_damaged, |scanner| follow(scanner, blob, offset, hit));
+                let (metered, read) = blob.metered();
+                let size = scanner.try_out(is_damaged, |scanner| follow(scanner, &metered, offset, hit));
+                // What a false hit went through is searched again. Frames of other data are no such hits.
+                if size.is_none() && !matches!(hit, Hit::Zstd) {
+                    scanner.allowance.spend(read.load(Relaxed), blob.start() + offset)?;
+                }
                 claimed = offset.saturating_add(size.unwrap_or(0));
             }
         }

@@ -3,11 +3,12 @@
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File, Metadata};
 use std::io;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::open_regular;
 use super::spool::spool;
 use crate::image::Blob;
 
@@ -37,15 +38,6 @@ impl Input {
             None => open_regular(&self.path),
         }
     }
-}
-
-/// Opens a path that an input supplied, which must not make us wait on a pipe or read a device.
-pub fn open_regular(path: &Path) -> io::Result<Blob> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    Blob::new(file)
 }
 
 pub(super) fn gather(paths: &[PathBuf], limit: u64) -> Vec<Input> {

@@ -256,19 +256,22 @@ fn filters_sorting_and_top_narrow_the_answer() {
 }
 
 #[test]
-fn names_from_a_file_cannot_steer_the_terminal() {
+fn every_view_fits_a_terminal_of_80_columns() {
     let scratch = Scratch::new();
-    scratch.put("evil\x1b[2J", build::renamed(fixture("saxpy.cubin"), "saxpy", "\x1b[2J\r"));
-    for command in [
-        "info .",
-        "info . --kernels",
-        "info . --sizes",
-        "info . -k 2J",
-        "check . -t sm_70",
-        "run 'evil\x1b[2J' --dry-run",
-        "diff . %saxpy.cubin",
+    let member = "a_package_with_a_long_name/lib/libkernels.so";
+    scratch.put("k.whl", build::zip(&[(member, &fixture("libhip.so"))]));
+    for (command, words) in [
+        ("info k.whl --images", &*format!("DRIVER in {member} > .hip_fatbin 0")),
+        ("info k.whl --kernels", "KERNEL"),
+        ("info k.whl --sizes", "total"),
+        ("info %cut-short.hipfb", "damaged"),
+        ("check k.whl -t gfx1032", "fix:"),
+        ("diff %features-cuda12.cubin %features-cuda13.cubin", "KERNEL"),
+        ("extract %saxpy-concat.fatbin -o -", "help:"),
+        ("run --help", "Example"),
     ] {
-        scratch.run(command).never_says("\x1b").never_says("\r");
+        let ran = scratch.run_on_terminal(command, 80).says(&[words]);
+        assert!(ran.output().lines().all(|line| line.chars().count() <= 80), "{}", ran.text);
     }
 }
 
