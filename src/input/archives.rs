@@ -6,8 +6,10 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use zip::ZipArchive;
+use zip::read::ZipFile;
 use zip::result::ZipError;
 
+use super::bomb::Credit;
 use super::spool::too_large;
 use super::{Visit, open_regular};
 use crate::image::container::archive;
@@ -79,7 +81,7 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
             _ if member.is_excluded() => return Vec::new(),
             Ok(file) if !file.is_file() => return Vec::new(),
             Ok(file) if file.size() > limit => Err(too_large(limit)),
-            Ok(file) => visit.quota.unpack(file),
+            Ok(file) => unzip(visit, file),
             Err(error @ (ZipError::UnsupportedArchive(_) | ZipError::CompressionMethodNotSupported(_))) => {
                 let unread = vec![format!("a zip member that we cannot unpack ({error})")];
                 return member.emit(None, Binary { unread, ..Binary::default() }, None);
@@ -91,6 +93,11 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
     visit.progress.inc_length(archive.len() as u64);
     let members = (0..archive.len()).into_par_iter().with_max_len(1);
     Some(members.map_with(archive, read_member).flatten_iter().collect())
+}
+
+fn unzip<T: Send, R: Read>(visit: &Visit<T>, file: ZipFile<R>) -> io::Result<Blob> {
+    let credit = Credit::new(visit.walk.options.max_inflate);
+    visit.quota.unpack(credit.earn(file.compressed_size()).spending_on(file))
 }
 
 fn is_named_as_package(path: &Path) -> bool {
@@ -106,7 +113,7 @@ fn salvage_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
     for index in 0.. {
         let Ok(Some(file)) = zip::read::read_zipfile_from_stream(&mut stream) else { break };
         let member = visit.member(index, &file.name().unwrap_or_default());
-        let Ok(content) = visit.quota.unpack(file) else { break };
+        let Ok(content) = unzip(visit, file) else { break };
         if !member.is_excluded() {
             digests.extend(member.read(content));
         }
@@ -139,7 +146,9 @@ fn read_ar<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
 /// `None` if not even the start inflates: then the magic number was chance.
 fn read_compressed<T: Send>(visit: &Visit<T>, data: &Blob, decoder: Decoder) -> Option<Vec<T>> {
     let limit = visit.walk.options.max_inflate;
-    let mut stream = decoder(Box::new(BufReader::with_capacity(1 << 16, data.reader()))).ok()?;
+    let credit = Credit::new(limit);
+    let stored = BufReader::with_capacity(1 << 16, credit.earning_from(data.reader()));
+    let mut stream = credit.spending_on(decoder(Box::new(stored)).ok()?);
     let mut head = Vec::new();
     let started = stream.by_ref().take(TAR_BLOCK).read_to_end(&mut head);
     let member =

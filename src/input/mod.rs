@@ -3,6 +3,7 @@
 pub mod amount;
 mod archives;
 pub mod argument;
+mod bomb;
 mod gather;
 pub mod needed;
 mod open;

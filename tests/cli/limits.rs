@@ -111,7 +111,8 @@ fn streams_without_end_are_refused() {
     let endless_table = [&b"__CLANG_OFFLOAD_BUNDLE__"[..], &u64::MAX.to_le_bytes()].concat();
     let cubin = fixture("saxpy.cubin");
     assert_refused(&zeros_frame(b"", 64 * GIB, true), "", "limit of 16 GiB");
-    assert_refused(&zeros_frame(b"", 64 * GIB, false), "--max-inflate 512M", "limit of 512 MiB");
+    assert_refused(&zeros_frame(b"", 64 * GIB, false), "--max-inflate 64M", "limit of 64 MiB");
+    assert_refused(&zeros_frame(b"", 64 * GIB, false), "", "512 MiB plus 200 times its size");
     assert_refused(&tar_header(tar::EntryType::GNULongName), "", "limit of 4 MiB");
     assert_refused(&tar_header(tar::EntryType::XHeader), "", "limit of 4 MiB");
     assert_refused(&build::compressed(&endless_table), "", "the limit is 4096");
