@@ -9,7 +9,7 @@ use zip::ZipArchive;
 use zip::read::ZipFile;
 use zip::result::ZipError;
 
-use super::bomb::Credit;
+use super::limited::{Credit, Limited};
 use super::spool::too_large;
 use super::{Visit, open_regular};
 use crate::image::container::archive;
@@ -216,20 +216,5 @@ impl<T: Send> Visit<'_, T> {
             Ok(content) => self.read(content),
             Err(error) => self.damaged(Problem::new(0, format!("it cannot be unpacked: {error}"))),
         }
-    }
-}
-
-/// Fails, where `Read::take` would pretend that the stream has ended.
-struct Limited<'a, R, E> {
-    stream: R,
-    left: &'a Cell<u64>,
-    excess: E,
-}
-
-impl<R: Read, E: Fn() -> io::Error> Read for Limited<'_, R, E> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.stream.read(buffer)?;
-        self.left.set(self.left.get().checked_sub(count as u64).ok_or_else(&self.excess)?);
-        Ok(count)
     }
 }

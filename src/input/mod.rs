@@ -3,8 +3,8 @@
 pub mod amount;
 mod archives;
 pub mod argument;
-mod bomb;
 mod gather;
+mod limited;
 pub mod needed;
 mod open;
 pub mod process;

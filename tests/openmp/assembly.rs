@@ -3,16 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Program, Run, installed};
+use crate::harness::{Program, installed, output};
 
 /// The instructions of each function, without padding.
 struct Assembly(Vec<(String, Vec<String>)>);
-
-fn output(command: &mut Command) -> String {
-    let run = Run::of(command);
-    assert_eq!(run.code, Some(0), "{command:?}: {}", run.stderr);
-    run.stdout
-}
 
 impl Assembly {
     fn of_saxpy(target: &str, flags: &[&str]) -> Self {

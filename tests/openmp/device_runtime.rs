@@ -6,7 +6,9 @@ const BUILDS: [&[&str]; 4] = [&["-O2"], &["-O0"], &["-O2", "-fno-offload-lto"], 
 
 /// At -O2 most of the runtime is folded away, and at -O0 none of it.
 fn optimised_and_not(source: &str) -> impl Iterator<Item = Program> {
-    BUILDS[..2].iter().map(move |flags| Program::build(&format!("device/{source}"), &[flags[0], "-latomic"]))
+    ["-O2", "-O0"]
+        .into_iter()
+        .map(move |level| Program::build(&format!("device/{source}"), &[level, "-latomic"]))
 }
 
 #[test]

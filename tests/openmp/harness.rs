@@ -32,6 +32,14 @@ pub fn is_for_amd() -> bool {
     arch().starts_with("gfx")
 }
 
+/// What a command prints, which must succeed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let run = Run::of(command);
+    assert_eq!(run.code, Some(0), "{command:?}:\n{}", run.stderr);
+    run.stdout
+}
+
 pub struct Program {
     pub folder: TempDir,
     pub path: String,
@@ -59,12 +67,8 @@ impl Program {
 
     /// Builds it with what `omptgt flags` says to these options.
     pub fn build_as_told(options: &[&str], sources: &str, flags: &[&str]) -> Self {
-        let told = Run::of(Command::new(installed("bin/omptgt")).arg("flags").args(options));
-        assert_eq!(told.code, Some(0), "{told:#?}");
-        Self::compile(
-            sources,
-            &told.stdout.split_whitespace().chain(flags.iter().copied()).collect::<Vec<_>>(),
-        )
+        let told = output(Command::new(installed("bin/omptgt")).arg("flags").args(options));
+        Self::compile(sources, &told.split_whitespace().chain(flags.iter().copied()).collect::<Vec<_>>())
     }
 
     fn compile(sources: &str, flags: &[&str]) -> Self {
@@ -79,8 +83,7 @@ impl Program {
             command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openmp/programs"));
             command.args(sources.ends_with(".cpp").then_some("--driver-mode=g++"));
             command.args(COMMON_FLAGS).args(files).arg("-L").arg(folder.path()).args(flags);
-            let built = Run::of(&mut command);
-            assert_eq!(built.code, Some(0), "{sources} does not build:\n{}", built.stderr);
+            output(&mut command);
         };
         let stem =
             |source: &str| folder.path().join(Path::new(source).file_stem().unwrap()).display().to_string();
