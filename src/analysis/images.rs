@@ -15,7 +15,8 @@ pub fn map<T: Send>(images: &[(usize, &Image)], work: impl Fn(usize, &Image) -> 
         let _inflated = stream.first().and_then(|(_, image)| image.hold_stream());
         stream.par_iter().map(|&(index, image)| work(index, image)).collect::<Vec<_>>()
     };
-    streams.into_par_iter().flat_map_iter(map_stream).collect()
+    // Sizes differ ten thousandfold, so a thread that is given a long run may end far behind the others.
+    streams.into_par_iter().with_max_len(1).flat_map_iter(map_stream).collect()
 }
 
 /// Finds the damage that headers do not show, in a small file or when asked to look `deep`.

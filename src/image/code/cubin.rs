@@ -1,6 +1,6 @@
 //! NVIDIA machine code: an ELF file whose `.nv.info` sections describe the kernels.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use object::ReadRef;
 use object::elf::{STT_FUNC, STT_OBJECT};
@@ -142,7 +142,7 @@ pub(super) fn read(elf: &Elf, symbols: &[Symbol]) -> Result<Code> {
         code.note("compiled from", format_args!("compute_{}", elf.header.flags() >> 16 & 0xff));
     }
 
-    let mut by_symbol = HashMap::new();
+    let mut by_symbol = BTreeMap::new();
     if let Some(info) = elf.section(".nv.info") {
         for record in attributes(elf, info) {
             let (attribute, data) = record?;
@@ -150,7 +150,7 @@ pub(super) fn read(elf: &Elf, symbols: &[Symbol]) -> Result<Code> {
                 .extend(Record::<8>::at(data, 0).map(|r| ((attribute, r.u32::<0>() as usize), r.u32::<4>())));
         }
     }
-    let with_prefix = |prefix: &[u8]| -> HashMap<_, _> {
+    let with_prefix = |prefix: &[u8]| -> BTreeMap<_, _> {
         elf.sections
             .iter()
             .filter_map(|section| Some((section.name.strip_prefix(prefix)?, section)))

@@ -1,5 +1,8 @@
 //! What a kernel's symbol tells: its name in the source, and the types of its parameters.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 use crate::image::allowance::Allowance;
@@ -11,9 +14,42 @@ const RECURSION_LIMIT: u32 = 256;
 /// Back-references let a short symbol stand for an enormous name.
 const LONGEST_NAME: usize = 1 << 16;
 
+/// For each thread.
+const REMEMBERED_BYTES: usize = 4 << 20;
+
+/// The names that were demangled lately. A library repeats each kernel for every target, in neighbouring images.
+#[derive(Default)]
+struct Recent {
+    names: HashMap<String, String>,
+    bytes: usize,
+}
+
+thread_local! {
+    static RECENT: RefCell<Recent> = RefCell::default();
+}
+
+impl Recent {
+    fn demangle(&mut self, symbol: &str) -> String {
+        if let Some(name) = self.names.get(symbol) {
+            return name.clone();
+        }
+        let name = demangle(symbol);
+        self.bytes += size_of::<(String, String)>() + symbol.len() + name.len();
+        self.names.insert(symbol.into(), name.clone());
+        if self.bytes > REMEMBERED_BYTES {
+            *self = Self::default();
+        }
+        name
+    }
+}
+
 /// Completes a kernel with what follows from its name and its parameters.
 pub(super) fn describe(kernel: &mut Kernel, allowance: &Allowance) {
-    kernel.demangled = if allowance.is_left() { demangle(&kernel.name) } else { kernel.name.clone() };
+    kernel.demangled = if allowance.is_left() {
+        RECENT.with_borrow_mut(|recent| recent.demangle(&kernel.name))
+    } else {
+        kernel.name.clone()
+    };
     allowance.grants(kernel.demangled.len() as u64);
     let is_region = kernel.is_openmp_region();
     let Some(params) = &mut kernel.params else {
@@ -144,6 +180,17 @@ mod tests {
         assert_eq!(demangle("__omp_offloading_fd01_1a2b_my_loop_l12"), "my_loop, line 12");
         assert_eq!(demangle("__omp_offloading_fd01_1a2b__Z3addPi_l7_1"), "add(int*), line 7");
         assert_eq!(demangle("main$_omp_fn$0"), "main, region 0");
+    }
+
+    #[test]
+    fn remembered_names_are_the_same_and_take_bounded_room() {
+        let mut recent = Recent::default();
+        for number in (1000..2000).flat_map(|number| [number, number, 1000]) {
+            let name = format!("f{number}{}", "x".repeat(4995));
+            assert_eq!(recent.demangle(&format!("_Z5000{name}Pi")), format!("{name}(int*)"));
+        }
+        let held: usize = recent.names.iter().map(|(symbol, name)| symbol.len() + name.len()).sum();
+        assert!((1..=REMEMBERED_BYTES).contains(&held), "{held}");
     }
 
     #[test]
