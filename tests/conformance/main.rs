@@ -115,7 +115,7 @@ macro_rules! tests {
             #[test]
             #[$mark]
             fn $case() {
-                crate::$group::$case(stringify!($plugin));
+                crate::ordering::take_turn(stringify!($plugin), stringify!($group), crate::$group::$case);
             }
         )*)*
     };
