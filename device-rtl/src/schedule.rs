@@ -68,6 +68,10 @@ impl Span {
 
     /// One of `count` parts that differ in length by at most 1.
     pub fn block(self, index: u64, count: u64) -> Option<Self> {
+        // `distribute` mostly gets a team for each iteration, and a GPU divides in software.
+        if self.len() <= count {
+            return self.part(index, 1);
+        }
         let (len, longer) = (self.len() / count, self.len() % count);
         if index < count {
             self.part(index * len + index.min(longer), len + u64::from(index < longer))
