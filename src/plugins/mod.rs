@@ -71,6 +71,11 @@ pub(crate) trait RawDevice: Any + Send + Sync {
         Ok(())
     }
 
+    /// Whether the copies of several streams take turns on the bus in pieces, so that all of them end late.
+    fn interleaves_copies(&self) -> bool {
+        false
+    }
+
     /// A stream that does its work on the calling thread, where the device is the CPU.
     fn inline_stream(&self) -> Option<Box<dyn RawStream>> {
         None

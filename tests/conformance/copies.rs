@@ -19,7 +19,7 @@ pub fn round_trip(rig: &Rig, len: usize) {
 
 pub fn every_size_round_trips(plugin: &str) {
     let rig = Rig::new(plugin);
-    for len in [0, 1, 7, 4097, (16 << 10) + 1, 1 << 20, (1 << 20) + 1, (9 << 20) + 3] {
+    for len in [0, 1, 7, 4097, (16 << 10) + 1, 1 << 20, (1 << 20) + 1, (9 << 20) + 3, (64 << 20) + 5] {
         round_trip(&rig, len);
     }
 }

@@ -134,6 +134,10 @@ impl RawDevice for Device {
         if is_harmless { Ok(()) } else { api.check(status, "cuCtxEnablePeerAccess") }
     }
 
+    fn interleaves_copies(&self) -> bool {
+        true
+    }
+
     fn alloc_managed(&self, len: usize) -> Option<Result<Address>> {
         let (mut address, flags) = (0, sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32);
         // SAFETY: the driver writes one address.

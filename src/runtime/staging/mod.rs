@@ -4,6 +4,7 @@
 
 mod affinity;
 mod memcpy;
+mod slot;
 
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,14 +14,15 @@ use std::thread::{self, JoinHandle};
 use parking_lot::Mutex;
 
 use self::affinity::Affinity;
-use super::pool::{Block, Pool};
-use super::{Error, Result};
-use crate::plugins::{Address, RawDevice, RawStream, Side, system};
+use self::slot::{Queues, Slot};
+use super::Result;
+use super::pool::Pool;
+use crate::plugins::{Address, RawDevice, Side, system};
 
 /// More threads than this gain nothing, as the bus is full.
 const MOST_THREADS: usize = 12;
 /// The size of a pinned slot. Shorter copies use a part of it, so that every thread gets work.
-const LARGEST_CHUNK: usize = 4 << 20;
+const LARGEST_CHUNK: usize = 2 << 20;
 const SMALLEST_CHUNK: usize = 512 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,6 +70,7 @@ pub(super) struct Staging {
     affinity: Affinity,
     threads: usize,
     workers: Mutex<Vec<(mpsc::Sender<Request>, JoinHandle<()>)>>,
+    shared_queues: Mutex<Option<Queues>>,
 }
 
 impl Staging {
@@ -81,6 +84,7 @@ impl Staging {
             affinity,
             threads,
             workers: Mutex::default(),
+            shared_queues: Mutex::default(),
         })
     }
 
@@ -116,14 +120,18 @@ impl Staging {
         results.iter().collect::<Vec<_>>().into_iter().collect()
     }
 
+    fn queues(&self) -> Result<Queues> {
+        let device = &*self.device;
+        if !device.interleaves_copies() {
+            return Queues::private(device);
+        }
+        let mut shared = self.shared_queues.lock();
+        let queues = shared.take().map_or_else(|| Queues::for_sharing(device), Ok)?;
+        Ok(shared.insert(queues).clone())
+    }
+
     fn start_worker(&self) -> Result<(mpsc::Sender<Request>, JoinHandle<()>)> {
-        let slot = || {
-            Ok::<_, Error>(Slot {
-                stream: self.device.stream()?,
-                block: self.pinned.take(LARGEST_CHUNK)?,
-                owed: None,
-            })
-        };
+        let slot = || Slot::new(&*self.device, self.queues()?, self.pinned.take(LARGEST_CHUNK)?);
         let mut slots = [slot()?, slot()?];
         let (requests, queue) = mpsc::channel::<Request>();
         let affinity = self.affinity;
@@ -131,7 +139,7 @@ impl Staging {
             affinity.apply();
             for (job, report) in queue {
                 // SAFETY: `copy` keeps the job's ranges valid until every worker has reported.
-                let _ = report.send(unsafe { work_on(&job, &mut slots) });
+                let _ = report.send(unsafe { slot::work_on(&job, &mut slots) });
             }
         };
         Ok((requests, system::spawn(thread::Builder::new(), "staging", work)?))
@@ -144,61 +152,5 @@ impl Drop for Staging {
             drop(requests);
             let _ = thread.join();
         }
-    }
-}
-
-/// A pinned chunk with its own stream. A worker has two, and copies into one while the bus moves the other.
-struct Slot {
-    stream: Box<dyn RawStream>,
-    block: Block,
-    /// The part of the job that is on the bus.
-    owed: Option<(u64, usize)>,
-}
-
-impl Slot {
-    /// # Safety
-    /// As for [`work_on`].
-    unsafe fn start(&mut self, job: &Job, (offset, len): (u64, usize)) -> Result<()> {
-        let (to, from) = job.direction.sides(job.device + offset, Side::Pinned(self.block.address));
-        // SAFETY: the chunk lies within the job's ranges and fits the block, which is idle.
-        unsafe {
-            if job.direction == Direction::ToDevice {
-                memcpy::past_cache(self.block.address as *mut u8, (job.host + offset) as *const u8, len);
-            }
-            self.stream.copy(to, from, len)?;
-        }
-        self.owed = Some((offset, len));
-        Ok(())
-    }
-
-    /// # Safety
-    /// As for [`work_on`].
-    unsafe fn finish(&mut self, job: &Job) -> Result<()> {
-        let Some((offset, len)) = self.owed.take() else { return Ok(()) };
-        self.stream.sync(None)?;
-        if job.direction == Direction::ToHost {
-            // SAFETY: the chunk lies within the job's host range, and the device has filled the block.
-            unsafe {
-                memcpy::past_cache((job.host + offset) as *mut u8, self.block.address as *const u8, len)
-            };
-        }
-        Ok(())
-    }
-}
-
-/// Copies chunks until none is left. Even after an error, nothing is in flight when it returns.
-///
-/// # Safety
-/// The job's ranges are valid, and used by nothing but the job's workers.
-unsafe fn work_on(job: &Job, [first, second]: &mut [Slot; 2]) -> Result<()> {
-    let (mut current, mut other) = (first, second);
-    let mut result = Ok(());
-    // SAFETY: by the caller's promise.
-    unsafe {
-        while let Some(chunk) = result.is_ok().then(|| job.claim()).flatten() {
-            result = current.finish(job).and_then(|()| current.start(job, chunk));
-            (current, other) = (other, current);
-        }
-        result.and(current.finish(job)).and(other.finish(job))
     }
 }
