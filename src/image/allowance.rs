@@ -9,6 +9,7 @@ const TIMES_THE_SIZE: u64 = 16;
 const FOR_ANY_FILE: u64 = 1 << 20;
 
 /// The bytes that the tables of one file may still refer to; `None` once they have asked for more.
+#[derive(Debug)]
 pub(super) struct Allowance(Cell<Option<u64>>);
 
 impl Allowance {

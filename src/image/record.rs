@@ -11,7 +11,7 @@ impl<const N: usize> Record<N> {
     }
 
     /// The whole records that `bytes` hold.
-    pub fn each(bytes: &[u8]) -> impl Iterator<Item = Self> {
+    pub fn each(bytes: &[u8]) -> impl Iterator<Item = Self> + Clone {
         bytes.as_chunks().0.iter().copied().map(Self)
     }
 

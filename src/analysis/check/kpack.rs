@@ -1,24 +1,54 @@
 //! Libraries whose device code was split off into kpack archives.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use super::{Judgement, Subject, file, rebuild};
+use crate::analysis::images;
 use crate::compat::{Platform, Verdict};
 use crate::image::container::kpack::KpackReference;
-use crate::image::{Binary, Gfx, ReadOptions, Target};
+use crate::image::{Binary, Gfx, Image, ReadOptions, Target};
 use crate::input::{Location, normalised, open_regular};
 
 const PLACEHOLDER: &str = "@GFXARCH@";
+
+struct Archive {
+    binary: Binary,
+    /// The indices of the images.
+    by_key: HashMap<String, Vec<usize>>,
+}
+
+impl Archive {
+    fn new(binary: Binary) -> Self {
+        let mut by_key: HashMap<_, Vec<_>> = HashMap::new();
+        for group in images::by_container(&binary.images) {
+            if let Some(key) = group[0].1.container().and_then(|number| binary.containers[number].key.clone())
+            {
+                by_key.entry(key).or_default().extend(group.iter().map(|&(index, _)| index));
+            }
+        }
+        Self { binary, by_key }
+    }
+
+    fn filed_under(&self, key: &str) -> impl Iterator<Item = (usize, &Image)> {
+        self.by_key.get(key).into_iter().flatten().map(|&index| (index, &self.binary.images[index]))
+    }
+}
+
+fn distinct<T: Eq + Hash>(items: &[T]) -> Vec<&T> {
+    let mut seen = HashSet::new();
+    items.iter().filter(|&item| seen.insert(item)).collect()
+}
 
 pub(super) fn judge_libraries(subjects: &mut [Subject], platforms: &[Platform], options: &ReadOptions) {
     if subjects.iter().all(|subject| subject.kpack.is_none()) {
         return;
     }
     // Archives in packages go by their member's path: a wheel for each chip installs beside the library's.
-    let mut archives: HashMap<PathBuf, Option<Binary>> = HashMap::new();
+    let mut archives: HashMap<PathBuf, Option<Archive>> = HashMap::new();
     for subject in subjects.iter_mut().filter(|subject| subject.archive.is_some()) {
-        archives.insert(normalised(subject.location.innermost()), subject.archive.take());
+        archives.insert(normalised(subject.location.innermost()), subject.archive.take().map(Archive::new));
         for judgement in
             subject.judgements.iter_mut().filter(|judgement| judgement.verdict != Verdict::Damaged)
         {
@@ -39,12 +69,14 @@ pub(super) fn judge_libraries(subjects: &mut [Subject], platforms: &[Platform], 
             };
             let paths = candidates(reference, &subject.location, device);
             for path in paths.iter().filter(|_| subject.location.member.is_none()) {
-                archives
-                    .entry(path.clone())
-                    .or_insert_with(|| Some(Binary::scan(&open_regular(path).ok()?, options, 0)));
+                archives.entry(path.clone()).or_insert_with(|| {
+                    Some(Archive::new(Binary::scan(&open_regular(path).ok()?, options, 0)))
+                });
             }
-            let found: Vec<_> =
-                paths.iter().filter_map(|path| Some((path, archives.get(path)?.as_ref()?))).collect();
+            let found: Vec<_> = distinct(&paths)
+                .into_iter()
+                .filter_map(|path| Some((path, archives.get(path)?.as_ref()?)))
+                .collect();
             judge(reference, &found, &paths, subject.location.member.is_some(), platform)
         };
         subject.judgements = platforms.iter().map(judge).collect();
@@ -56,29 +88,21 @@ pub(super) fn judge_libraries(subjects: &mut [Subject], platforms: &[Platform], 
 
 fn judge(
     reference: &KpackReference,
-    found: &[(&PathBuf, &Binary)],
+    found: &[(&PathBuf, &Archive)],
     paths: &[PathBuf],
     is_in_package: bool,
     platform: &Platform,
 ) -> Judgement {
     if let Some((path, problem)) =
-        found.iter().find_map(|(path, archive)| Some((path, archive.problems.first()?)))
+        found.iter().find_map(|(path, archive)| Some((path, archive.binary.problems.first()?)))
     {
         return Judgement::new(Verdict::Damaged, format!("{}: {problem}", path.display()));
     }
-    let images_of = |key: &String| -> file::Group {
-        let images = found
-            .iter()
-            .flat_map(|(_, archive)| archive.images.iter().enumerate().map(move |image| (archive, image)));
-        let is_filed_under =
-            |archive: &Binary, number: usize| archive.containers[number].key.as_ref() == Some(key);
-        images
-            .filter(|(archive, (_, image))| image.container().is_some_and(|n| is_filed_under(archive, n)))
-            .map(|(_, image)| image)
-            .collect()
-    };
+    let images_of =
+        |key| -> file::Group { found.iter().flat_map(|(_, archive)| archive.filed_under(key)).collect() };
+    let keys = distinct(&reference.keys);
     let (absent, groups): (Vec<_>, Vec<_>) =
-        reference.keys.iter().map(|key| (key, images_of(key))).partition(|(_, group)| group.is_empty());
+        keys.iter().map(|key| (key, images_of(key))).partition(|(_, group)| group.is_empty());
     let install = format!("install the package with this library's device code for {}", platform.target);
     if found.is_empty() {
         let verdict = if is_in_package { Verdict::Uncertain } else { Verdict::No };
@@ -97,9 +121,9 @@ fn judge(
             "{} lacks {} of its {} containers, such as {key}",
             found[0].0.display(),
             absent.len(),
-            reference.keys.len()
+            keys.len()
         );
-        judgement.containers = reference.keys.len();
+        judgement.containers = keys.len();
         judgement.fixes = vec![install];
     }
     judgement

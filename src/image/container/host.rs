@@ -157,7 +157,8 @@ fn read_sections(scanner: &mut Scanner, blob: &Blob, mut sections: Vec<Section>)
     let reference = named([".rocm_kpack_ref", ".kpackrf"]);
     if let Some(reference) = &reference {
         let wrappers = named([".hipFatBinSegment", ".hipFatB"]);
-        scanner.found.host.kpack = scanner.attempt(|_| kpack::read_reference(reference, wrappers.as_ref()));
+        scanner.found.host.kpack =
+            scanner.attempt(|scanner| kpack::read_reference(scanner, reference, wrappers.as_ref()));
     }
 
     // Each of these sections is one entry of the same bundle.

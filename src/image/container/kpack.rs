@@ -14,6 +14,8 @@ use crate::image::source::Blob;
 use crate::image::{Compression, Target, code};
 
 pub(super) const MAGIC: &[u8] = b"KPAK";
+/// Real libraries have one or two, and `check` reads the file behind each.
+const MOST_SEARCH_PATHS: usize = 64;
 
 /// Where a library that was split finds its code.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -41,19 +43,31 @@ fn items(array: Option<&Value>) -> &[Value] {
     array.and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default()
 }
 
-pub(super) fn read_reference(section: &Blob, wrappers: Option<&Blob>) -> Result<KpackReference> {
+pub(super) fn read_reference(
+    scanner: &Scanner,
+    section: &Blob,
+    wrappers: Option<&Blob>,
+) -> Result<KpackReference> {
     let map = read_map(section, "the kpack reference")?;
     let name = field(&map, "kernel_name").and_then(Value::as_str);
     let name = name.ok_or_else(|| section.problem(0, "the kpack reference has no kernel_name"))?;
-    let paths = items(field(&map, "kpack_search_paths")).iter().filter_map(Value::as_str);
+    let paths = items(field(&map, "kpack_search_paths"));
+    if paths.len() > MOST_SEARCH_PATHS {
+        let count = paths.len();
+        let message =
+            format!("the kpack reference has {count} search paths; the limit is {MOST_SEARCH_PATHS}");
+        return Err(section.problem(0, message));
+    }
+    let search_paths = paths.iter().filter_map(Value::as_str).map(String::from).collect();
     let wrappers = wrappers.map(Blob::to_vec).transpose()?.unwrap_or_default();
     let wrappers = Record::<24>::each(&wrappers).filter(|wrapper| wrapper.0.starts_with(b"HIPK"));
     let name = bounded_name(name.as_bytes());
+    scanner.allowance.spend((wrappers.clone().count() * name.len()) as u64, section.start())?;
     let mut keys: Vec<_> = wrappers.map(|wrapper| format!("{name}#{}", wrapper.u32::<16>())).collect();
     if keys.is_empty() {
         keys.push(format!("{name}#0"));
     }
-    Ok(KpackReference { search_paths: paths.map(String::from).collect(), keys })
+    Ok(KpackReference { search_paths, keys })
 }
 
 pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {

@@ -1,36 +1,49 @@
 //! Source lines, parameter names and parameter types from debug data.
 
+mod reader;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
 
 use gimli::{
-    AttributeValue, DebugLineOffset, DwarfSections, EndianSlice, FileEntry, LineProgramHeader, LittleEndian,
-    UnitOffset, UnitRef,
+    AttributeValue, DebugLineOffset, DebuggingInformationEntry, DwarfSections, FileEntry, LineProgramHeader,
+    Section, UnitOffset, UnitRef,
 };
 use object::elf::STT_FUNC;
 
+use self::reader::Reader;
+use crate::image::allowance::Allowance;
 use crate::image::elf::{self, Elf, Symbol};
 use crate::image::record::{Record, bounded_name};
 use crate::image::{Kernel, Param, ParamType, SourceLine};
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 
-pub(super) fn annotate(elf: &Elf, symbols: &[Symbol], kernels: &mut [Kernel]) -> gimli::Result<()> {
+/// Fails with the reason, and leaves what it has added until then.
+pub(super) fn annotate(elf: &Elf, symbols: &[Symbol], kernels: &mut [Kernel]) -> Result<(), String> {
+    // Kernels are of use without debug data, so running out here does not make the image damaged.
+    let allowance = Allowance::for_size(elf.extent);
+    let outcome = read(elf, symbols, kernels, &allowance);
+    allowance.check(0).map_err(|problem| problem.message)?;
+    outcome.map_err(|error| error.to_string())
+}
+
+fn read(elf: &Elf, symbols: &[Symbol], kernels: &mut [Kernel], allowance: &Allowance) -> gimli::Result<()> {
     if elf.data_of(".debug_line").is_empty() {
         return Ok(());
     }
     let sections = DwarfSections::load(|id| gimli::Result::Ok(relocated(elf, symbols, id.name())))?;
-    let dwarf = sections.borrow(|bytes| Reader::new(bytes, LittleEndian));
-    let mut by_name: HashMap<Vec<u8>, &mut Kernel> =
-        kernels.iter_mut().map(|k| (k.name.clone().into(), k)).collect();
+    let dwarf = sections.borrow(|bytes| Reader::new(bytes, allowance));
+    let indices: HashMap<_, _> =
+        kernels.iter().enumerate().map(|(index, kernel)| (kernel.name.as_bytes(), index)).collect();
+    let functions = symbols.iter().filter(|symbol| symbol.kind == STT_FUNC);
+    let starts =
+        functions.filter_map(|symbol| Some((address(elf, symbol), *indices.get(symbol.name)?))).collect();
+    first_lines(&dwarf, elf.data_of(".debug_line"), &starts, kernels)?;
 
-    let functions =
-        symbols.iter().filter(|symbol| symbol.kind == STT_FUNC && by_name.contains_key(symbol.name));
-    let starts: HashMap<_, _> = functions.map(|symbol| (address(elf, symbol), symbol.name)).collect();
-    first_lines(&dwarf, elf.data_of(".debug_line"), &starts, &mut by_name)?;
-
+    let mut by_name = kernels.iter_mut().map(|kernel| (kernel.name.clone().into(), kernel)).collect();
     let mut units = dwarf.units();
     while let Some(header) = units.next()? {
         parameters(dwarf.unit(header)?.unit_ref(&dwarf), &mut by_name)?;
@@ -73,8 +86,8 @@ fn relocated<'a>(elf: &Elf<'a>, symbols: &[Symbol], name: &str) -> Cow<'a, [u8]>
 fn first_lines(
     dwarf: &Dwarf,
     section: &[u8],
-    starts: &HashMap<u64, &[u8]>,
-    kernels: &mut HashMap<Vec<u8>, &mut Kernel>,
+    starts: &HashMap<u64, usize>,
+    kernels: &mut [Kernel],
 ) -> gimli::Result<()> {
     let mut offset = 0;
     while Record::<4>::at(section, offset).is_some_and(|length| length.u32::<0>() != 0) {
@@ -83,7 +96,7 @@ fn first_lines(
             program.header().unit_length() + usize::from(program.header().format().initial_length_size());
         let mut rows = program.rows();
         while let Some((header, row)) = rows.next_row()? {
-            let kernel = starts.get(&row.address()).and_then(|&name| kernels.get_mut(name));
+            let kernel = starts.get(&row.address()).and_then(|&index| kernels.get_mut(index));
             let Some(kernel) = kernel.filter(|kernel| kernel.source.is_none() && !row.end_sequence()) else {
                 continue;
             };
@@ -100,7 +113,7 @@ fn path_of<'a>(
     header: &LineProgramHeader<Reader<'a>>,
     file: &FileEntry<Reader<'a>>,
 ) -> Option<String> {
-    let string = |value| Some(bounded_name(&dwarf.attr_line_string(value).ok()?));
+    let string = |value| Some(bounded_name(dwarf.attr_line_string(value).ok()?.slice()));
     let folder = file.directory(header).and_then(string).unwrap_or_default();
     Some(Path::new(&folder).join(string(file.path_name())?).to_string_lossy().into_owned())
 }
@@ -111,16 +124,25 @@ fn declared_file(unit: UnitRef<Reader>, file: Option<AttributeValue<Reader>>) ->
     path_of(unit.dwarf, header, header.file(index)?)
 }
 
+fn spend_on<'a>(unit: UnitRef<Reader<'a>>, entry: &Entry<'a>) -> gimli::Result<()> {
+    unit.dwarf.debug_info.reader().spend_on(entry)
+}
+
+fn entry_at<'a>(unit: UnitRef<Reader<'a>>, offset: UnitOffset) -> Option<Entry<'a>> {
+    unit.entry(offset).ok().filter(|entry| spend_on(unit, entry).is_ok())
+}
+
 fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>) -> gimli::Result<()> {
     let mut entries = unit.entries();
     while let Some(entry) = entries.next_dfs()? {
+        spend_on(unit, entry)?;
         if entry.tag() != gimli::DW_TAG_subprogram || entry.has_attr(gimli::DW_AT_declaration) {
             continue;
         }
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
         // A function of a class or namespace keeps its name and return type in its declaration.
         let declaration = match entry.attr_value(gimli::DW_AT_specification) {
-            Some(AttributeValue::UnitRef(offset)) => unit.entry(offset).ok(),
+            Some(AttributeValue::UnitRef(offset)) => entry_at(unit, offset),
             _ => None,
         };
         let attribute = |name| entry.attr_value(name).or_else(|| declaration.as_ref()?.attr_value(name));
@@ -130,8 +152,9 @@ fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>
         let line = entry.attr_value(gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
         if let Some((source, line)) = kernel.source.as_mut().zip(line) {
             source.line = line;
-            source.file = declared_file(unit, entry.attr_value(gimli::DW_AT_decl_file))
-                .unwrap_or_else(|| source.file.clone());
+            if let Some(file) = declared_file(unit, entry.attr_value(gimli::DW_AT_decl_file)) {
+                source.file = file;
+            }
         }
         let Some(declared) = declared_params(unit, entry.offset())? else { continue };
         match &mut kernel.params {
@@ -159,17 +182,18 @@ fn parameters(unit: UnitRef<Reader>, kernels: &mut HashMap<Vec<u8>, &mut Kernel>
 }
 
 fn declared_params(unit: UnitRef<Reader>, function: UnitOffset) -> gimli::Result<Option<Vec<Param>>> {
-    let mut tree = unit.entries_tree(Some(function))?;
-    let mut children = tree.root()?.children();
+    let mut entries = unit.entries_at_offset(function)?;
+    entries.next_entry()?;
     let mut params = Vec::new();
-    while let Some(child) = children.next()? {
-        let entry = child.entry();
-        if entry.tag() == gimli::DW_TAG_formal_parameter {
+    while entries.next_depth() > 0 && entries.next_entry()? {
+        let Some(entry) = entries.current() else { continue };
+        spend_on(unit, entry)?;
+        if entry.depth() == 1 && entry.tag() == gimli::DW_TAG_formal_parameter {
             let Some((ty, size)) = resolve_type(unit, entry.attr_value(gimli::DW_AT_type)) else {
                 return Ok(None);
             };
             let name = entry.attr_value(gimli::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
-            let name = name.map(|name| bounded_name(&name));
+            let name = name.map(|name| bounded_name(name.slice()));
             params.push(Param {
                 name,
                 ty: Some(ty),
@@ -192,7 +216,7 @@ fn resolve_type<'a>(
             AttributeValue::DebugInfoRef(offset) => offset.to_unit_offset(&unit.header)?,
             _ => return None,
         };
-        let entry = unit.entry(offset).ok()?;
+        let entry = entry_at(unit, offset)?;
         let ty = match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
             (
                 gimli::DW_TAG_pointer_type

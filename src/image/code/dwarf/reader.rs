@@ -1,0 +1,97 @@
+//! Units share tables and entries share strings, so gimli reads through an allowance.
+
+use std::borrow::Cow;
+
+use gimli::{DebuggingInformationEntry, EndianSlice, LittleEndian, ReaderOffsetId, Result};
+
+use crate::image::allowance::Allowance;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Reader<'a> {
+    bytes: EndianSlice<'a, LittleEndian>,
+    allowance: &'a Allowance,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8], allowance: &'a Allowance) -> Self {
+        Self { bytes: EndianSlice::new(bytes, LittleEndian), allowance }
+    }
+
+    pub fn slice(&self) -> &'a [u8] {
+        self.bytes.slice()
+    }
+
+    fn spend(&self, bytes: usize) -> Result<()> {
+        if self.allowance.grants(bytes as u64) { Ok(()) } else { Err(gimli::Error::TooManyIterations) }
+    }
+
+    /// Some attributes take no byte of their entry, and cost time all the same.
+    pub fn spend_on(&self, entry: &DebuggingInformationEntry<Self>) -> Result<()> {
+        self.spend(entry.attrs().len())
+    }
+}
+
+impl gimli::Reader for Reader<'_> {
+    type Endian = LittleEndian;
+    type Offset = usize;
+
+    fn find(&self, byte: u8) -> Result<usize> {
+        self.spend(0)?;
+        let found = memchr::memchr(byte, self.slice());
+        self.spend(found.unwrap_or(self.len()))?;
+        found.ok_or(gimli::Error::UnexpectedEof(self.offset_id()))
+    }
+
+    fn read_slice(&mut self, buffer: &mut [u8]) -> Result<()> {
+        self.spend(buffer.len())?;
+        self.bytes.read_slice(buffer)
+    }
+
+    fn split(&mut self, len: usize) -> Result<Self> {
+        Ok(Self { bytes: self.bytes.split(len)?, ..*self })
+    }
+
+    fn endian(&self) -> LittleEndian {
+        LittleEndian
+    }
+
+    fn len(&self) -> usize {
+        self.slice().len()
+    }
+
+    fn empty(&mut self) {
+        self.bytes.empty();
+    }
+
+    fn truncate(&mut self, len: usize) -> Result<()> {
+        self.bytes.truncate(len)
+    }
+
+    fn skip(&mut self, len: usize) -> Result<()> {
+        self.bytes.skip(len)
+    }
+
+    fn offset_from(&self, base: &Self) -> usize {
+        self.bytes.offset_from(base.bytes)
+    }
+
+    fn offset_id(&self) -> ReaderOffsetId {
+        self.bytes.offset_id()
+    }
+
+    fn lookup_offset_id(&self, id: ReaderOffsetId) -> Option<usize> {
+        self.bytes.lookup_offset_id(id)
+    }
+
+    fn to_slice(&self) -> Result<Cow<'_, [u8]>> {
+        Ok(self.slice().into())
+    }
+
+    fn to_string(&self) -> Result<Cow<'_, str>> {
+        gimli::Reader::to_string(&self.bytes)
+    }
+
+    fn to_string_lossy(&self) -> Result<Cow<'_, str>> {
+        Ok(self.bytes.to_string_lossy())
+    }
+}
