@@ -12,7 +12,7 @@ use crate::image::compress::LARGE_SIZE;
 use crate::image::container::entries::OffloadEntry;
 use crate::image::container::kpack::KpackReference;
 use crate::image::container::{Container, Format};
-use crate::image::{Code, Compression, Image, Kind, Problem, Target, Version};
+use crate::image::{Budget, Code, Compression, Image, Kind, Problem, Target, Version};
 use crate::input::{Unit, Walk, join_members};
 use crate::text;
 
@@ -155,7 +155,7 @@ impl FileRecord {
             progress.inc_length(kept.len() as u64);
             let read = |index, image: &Image| {
                 let mut record = record(index, image);
-                let problem = record.read_code(image, filter, detail).err();
+                let problem = record.read_code(image, filter, detail, &unit.budget).err();
                 progress.inc(1);
                 (record, problem)
             };
@@ -262,18 +262,28 @@ impl ImageRecord {
         }
     }
 
-    fn read_code(&mut self, image: &Image, filter: &Filter, detail: Detail) -> Result<(), Problem> {
+    fn read_code(
+        &mut self,
+        image: &Image,
+        filter: &Filter,
+        detail: Detail,
+        budget: &Budget,
+    ) -> Result<(), Problem> {
         let code = self.code.insert(Box::default());
         if image.scrambled {
             return Ok(());
         }
+        // The same for each image, so that it is reported once.
+        let refused = |message| Problem::new(0, message);
+        budget.listed.check().map_err(refused)?;
         let bytes = image.bytes()?;
         self.size = bytes.len() as u64;
         self.hash = (detail == Detail::Redundancy).then(|| xxhash_rust::xxh3::xxh3_128(&bytes));
         **code = image.code_in(&bytes)?;
+        let spent = budget.listed.drain(code.footprint() as u64).map_err(refused);
         code.kernels.retain(|kernel| filter.keeps_kernel(kernel));
         code.kernels.shrink_to_fit();
-        Ok(())
+        spent
     }
 
     /// Whether it lies in a host file's data, outside any container.

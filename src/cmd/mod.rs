@@ -10,6 +10,7 @@ mod failure;
 mod flags;
 mod info;
 mod installation;
+mod memory;
 mod output;
 mod problems;
 mod run;
@@ -23,6 +24,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::failure::{Exit, Outcome};
+pub use self::memory::Allocator;
 use self::output::Output;
 use crate::text::printable;
 
@@ -76,6 +78,7 @@ pub fn command() -> clap::Command {
 /// Runs the program.
 pub fn main() -> ExitCode {
     let cli = parse();
+    memory::catch_exhaustion(cli.json);
     let mut out = Output::new(cli.json);
     let outcome = dispatch(cli.command, &mut out);
     let exit = outcome.unwrap_or_else(|failure| failure.report(&mut out));

@@ -42,20 +42,24 @@ impl Table {
         self.table.add_row(cells);
     }
 
-    /// Whether it can be printed without wrapping.
-    pub fn fits(&self, out: &Output) -> bool {
-        let widths = || {
-            self.table
-                .column_max_content_widths()
-                .into_iter()
-                .map(|width| usize::from(width) + usize::from(GAP))
-        };
-        out.width.is_none_or(|room| widths().sum::<usize>() <= room + usize::from(GAP))
+    fn width(&self) -> usize {
+        let widths = self.table.column_max_content_widths().into_iter();
+        widths.map(|width| usize::from(width) + usize::from(GAP)).sum()
     }
 
-    /// On a terminal, the widest columns of text wrap to fit.
+    /// Whether it can be printed without wrapping.
+    pub fn fits(&self, out: &Output) -> bool {
+        out.width.is_none_or(|room| self.width() <= room + usize::from(GAP))
+    }
+
+    /// On a terminal, the widest columns of text wrap to fit. Elsewhere they do so only where one enormous cell
+    /// would have countless rows padded to its width.
     pub fn print(self, out: &mut Output, indent: usize) {
-        for line in self.lines(out.width.map(|width| width - indent)) {
+        const LARGEST_AREA: usize = 16 << 20;
+        const AFFORDABLE_WIDTH: usize = 400;
+        let is_too_large = self.width() * self.table.row_count() > LARGEST_AREA;
+        let width = out.width.or(is_too_large.then_some(AFFORDABLE_WIDTH));
+        for line in self.lines(width.map(|width| width - indent)) {
             out.line(format_args!("{:indent$}{}", "", line.trim_end()));
         }
     }

@@ -17,6 +17,9 @@ pub fn start_pool() -> Outcome<()> {
     let wanted = asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
     let affordable = memory_limit().map_or(usize::MAX, |limit| (limit / MEMORY_PER_THREAD) as usize);
     let count = wanted.min(affordable).max(1);
+    if affordable <= 1 {
+        super::memory::keep_to_one_heap();
+    }
     rayon::ThreadPoolBuilder::new().num_threads(count).build_global().map_err(|error| {
         Failure::usage(format!("cannot start {count} threads: {error}"))
             .help("ask for fewer with RAYON_NUM_THREADS")

@@ -17,6 +17,15 @@ impl Allowance {
         Self(Cell::new(Some(size.saturating_mul(TIMES_THE_SIZE).saturating_add(FOR_ANY_FILE))))
     }
 
+    /// For what each of countless tiny images could ask for.
+    pub fn in_proportion_to(size: u64) -> Self {
+        Self(Cell::new(Some(size.saturating_mul(TIMES_THE_SIZE))))
+    }
+
+    pub fn left(&self) -> u64 {
+        self.0.get().unwrap_or(0)
+    }
+
     /// After one refusal, all later requests are refused too.
     pub fn grants(&self, bytes: u64) -> bool {
         self.0.set(self.0.get().and_then(|left| left.checked_sub(bytes)));

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::budget::Budget;
 use super::container::Container;
 use super::container::host::HostFacts;
 use super::scan::Scanner;
@@ -17,7 +18,8 @@ pub(crate) const MAX_NESTING: usize = 8;
 pub struct ReadOptions {
     /// Also search very large code sections, and look into zstd frames that no container claims.
     pub deep: bool,
-    /// The most bytes that one stream may inflate to; 16 GiB by default.
+    /// The most bytes that one stream may inflate to; 16 GiB by default. The limits on all streams of a
+    /// file together, and on the number of its images, grow with it.
     pub max_inflate: u64,
     /// Threads that may search a large file, for the length of the call; 1 by default.
     pub threads: usize,
@@ -51,12 +53,16 @@ impl Binary {
 
     /// As [`Self::read`], with options.
     pub fn read_with(source: impl Source, options: &ReadOptions) -> io::Result<Self> {
-        Ok(Self::scan(&Blob::new(source)?, options, 0))
+        Ok(Self::of_file(&Blob::new(source)?, options))
+    }
+
+    pub(crate) fn of_file(blob: &Blob, options: &ReadOptions) -> Self {
+        Self::scan(blob, options, &Budget::new(blob.len(), options.max_inflate), 0)
     }
 
     /// Reads a file that lies `depth` archives deep.
-    pub(crate) fn scan(blob: &Blob, options: &ReadOptions, depth: usize) -> Self {
-        let mut scanner = Scanner::new(options, blob.len(), depth);
+    pub(crate) fn scan(blob: &Blob, options: &ReadOptions, budget: &Budget, depth: usize) -> Self {
+        let mut scanner = Scanner::new(options, budget, blob.len(), depth);
         scanner.attempt(|scanner| scanner.file(blob));
         let mut binary = scanner.finish();
         // Reads that failed for this reason pass for all kinds of other damage, or for none.

@@ -96,20 +96,27 @@ pub(super) struct SharedStream {
     pub packed: Packed,
     /// The start of the MD5 of the inflated bytes.
     hash: Option<[u8; 8]>,
-    inflated: Mutex<Weak<Vec<u8>>>,
+    /// A failure is kept, or each of its images would meet it anew.
+    inflated: Mutex<Result<Weak<Vec<u8>>>>,
 }
 
 impl SharedStream {
     pub fn new(packed: Packed, hash: Option<[u8; 8]>) -> Arc<Self> {
-        Arc::new(Self { packed, hash, inflated: Mutex::default() })
+        Arc::new(Self { packed, hash, inflated: Mutex::new(Ok(Weak::new())) })
     }
 
     /// Inflates the stream, unless someone still holds the result of doing so.
     fn inflate(&self) -> Result<Arc<Vec<u8>>> {
         let mut cached = self.inflated.lock();
-        if let Some(bytes) = cached.upgrade() {
+        if let Some(bytes) = cached.clone()?.upgrade() {
             return Ok(bytes);
         }
+        let outcome = self.inflate_anew();
+        *cached = outcome.as_ref().map(Arc::downgrade).map_err(Problem::clone);
+        outcome
+    }
+
+    fn inflate_anew(&self) -> Result<Arc<Vec<u8>>> {
         let bytes = Arc::new(self.packed.inflate()?);
         if self.hash.is_some_and(|hash| !Md5::digest(&*bytes).starts_with(&hash)) {
             return Err(self
@@ -117,7 +124,6 @@ impl SharedStream {
                 .stored
                 .problem(0, "the inflated bundle does not match the hash in its header"));
         }
-        *cached = Arc::downgrade(&bytes);
         Ok(bytes)
     }
 }

@@ -167,6 +167,20 @@ pub struct SourceLine {
 }
 
 impl Code {
+    /// About the memory that it takes.
+    #[cfg(feature = "cli")]
+    pub(crate) fn footprint(&self) -> usize {
+        let of_param = |param: &Param| size_of::<Param>() + param.name.as_ref().map_or(0, String::len);
+        let of_kernel = |kernel: &Kernel| {
+            let params = kernel.params.iter().flatten().chain(&kernel.hidden_params).map(of_param);
+            let source = kernel.source.as_ref().map_or(0, |source| source.file.len());
+            size_of::<Kernel>() + kernel.name.len() + kernel.demangled.len() + source + params.sum::<usize>()
+        };
+        let globals = self.globals.iter().map(|global| size_of::<Global>() + global.name.len());
+        let notes = self.notes.iter().map(|note| size_of::<Note>() + note.name.len() + note.value.len());
+        self.kernels.iter().map(of_kernel).chain(globals).chain(notes).sum()
+    }
+
     pub(super) fn note(&mut self, name: &str, value: impl fmt::Display) {
         self.notes.push(Note { name: name.into(), value: value.to_string() });
     }

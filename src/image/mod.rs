@@ -21,6 +21,7 @@
 
 mod allowance;
 mod binary;
+mod budget;
 pub(crate) mod code;
 pub(crate) mod compress;
 pub(crate) mod container;
@@ -45,4 +46,4 @@ pub use target::{Gfx, ParseError, Sm, Target, Variant};
 pub use version::Version;
 
 #[cfg(feature = "cli")]
-pub(crate) use {binary::MAX_NESTING, record::bounded_name, scan::too_deep, source::Blob};
+pub(crate) use {binary::MAX_NESTING, budget::Budget, record::bounded_name, scan::too_deep, source::Blob};

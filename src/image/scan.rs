@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::allowance::Allowance;
 use super::binary::MAX_NESTING;
+use super::budget::Budget;
+use super::compress::{Compression, Packed};
 use super::container::{self, Container, Format, archive, host};
 use super::descriptor::{Image, Payload, Place};
 use super::problem::Result;
@@ -19,23 +21,31 @@ const UNREAD_FORMATS: [(&[u8], &str); 5] = [
     (b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive; unpack it first"),
 ];
 
+/// Enough to tell why a file was not read whole.
+const MOST_UNREAD: usize = 64;
+
 pub(super) struct Scanner<'a> {
     pub options: &'a ReadOptions,
+    pub budget: &'a Budget,
     pub found: Binary,
     pub place: Place,
     pub allowance: Allowance,
     /// The container that new images belong to.
     container: Option<usize>,
     depth: usize,
+    /// Where the budget ran out. Kept apart, so that it outlives a hit that is tried out.
+    excess: Option<Problem>,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(options: &'a ReadOptions, size: u64, depth: usize) -> Self {
+    pub fn new(options: &'a ReadOptions, budget: &'a Budget, size: u64, depth: usize) -> Self {
         let allowance = Allowance::for_size(size);
-        Self { options, found: Binary::default(), place: Place::default(), allowance, container: None, depth }
+        let (found, place) = Default::default();
+        Self { options, budget, found, place, allowance, container: None, depth, excess: None }
     }
 
-    pub fn finish(self) -> Binary {
+    pub fn finish(mut self) -> Binary {
+        self.found.problems.extend(self.excess);
         self.found
     }
 
@@ -75,16 +85,42 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    /// Accepts a stream if it is within the limits, by the size that its header promises.
+    pub fn packed(&self, stored: Blob, compression: Compression, size: u64) -> Result<Packed> {
+        let packed = Packed::new(stored, compression, size, self.options.max_inflate)?;
+        if compression != Compression::None {
+            self.budget.inflated.spend(size).map_err(|message| packed.stored.problem(0, message))?;
+        }
+        Ok(packed)
+    }
+
     pub fn add(&mut self, image: Image) {
-        self.found.images.push(Image { place: self.place.clone(), container: self.container, ..image });
+        let label =
+            if let Target::Other(name) | Target::Host(name) = image.target() { name.len() } else { 0 };
+        if self.may_list(label, image.offset()) {
+            self.found.images.push(Image { place: self.place.clone(), container: self.container, ..image });
+        }
     }
 
     pub fn report(&mut self, problem: Problem) {
-        self.found.problems.push(self.place.locate(problem));
+        if self.may_list(problem.message.len(), problem.offset) {
+            self.found.problems.push(self.place.locate(problem));
+        }
+    }
+
+    fn may_list(&mut self, text: usize, offset: u64) -> bool {
+        let names = [&self.place.member, &self.place.section].into_iter().flatten().map(|name| name.len());
+        if self.excess.is_none() {
+            let refusal = self.budget.list(text + names.sum::<usize>()).err();
+            self.excess = refusal.map(|message| self.place.locate(Problem::new(offset, message)));
+        }
+        // The readers stop where the allowance ends.
+        self.allowance.grants(if self.excess.is_some() { u64::MAX } else { 0 });
+        self.excess.is_none()
     }
 
     pub fn unread(&mut self, what: &str) {
-        if !self.found.unread.iter().any(|known| known == what) {
+        if self.found.unread.len() < MOST_UNREAD && !self.found.unread.iter().any(|known| known == what) {
             self.found.unread.push(what.into());
         }
     }

@@ -25,6 +25,7 @@ const LARGEST_SHARE: u64 = 32 << 20;
 const SMALLEST_PARALLEL_SHARE: u64 = 4 << 20;
 const SMALLEST_SHARE: u64 = 4 << 10;
 const ZSTD_MAGIC: &[u8] = b"\x28\xb5\x2f\xfd";
+const FRAME_BUFFER: usize = 8 << 10;
 const PTX_START: &[u8] = b".version";
 
 static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {
@@ -92,9 +93,13 @@ pub(super) fn sweep(scanner: &mut Scanner, blob: &Blob, context: Context) -> Res
                 let is_damaged = context == Context::DamagedHost;
                 let (metered, read) = blob.metered();
                 let size = scanner.try_out(is_damaged, |scanner| follow(scanner, &metered, offset, hit));
-                // What a false hit went through is searched again. Frames of other data are no such hits.
-                if size.is_none() && !matches!(hit, Hit::Zstd) {
-                    scanner.allowance.spend(read.load(Relaxed), blob.start() + offset)?;
+                scanner.budget.inflated.check().map_err(|message| blob.problem(offset, message))?;
+                // What a false hit went through is searched again. A frame of other data may be shorter than a read.
+                if size.is_none() {
+                    let read_ahead = if matches!(hit, Hit::Zstd) { FRAME_BUFFER as u64 } else { 0 };
+                    scanner
+                        .allowance
+                        .spend(read.load(Relaxed).saturating_sub(read_ahead), blob.start() + offset)?;
                 }
                 claimed = offset.saturating_add(size.unwrap_or(0));
             }
@@ -151,9 +156,9 @@ fn follow(scanner: &mut Scanner, blob: &Blob, offset: u64, hit: Hit) -> Result<u
 
 /// Reads a zstd frame that holds one image, as cuBLASLt keeps some of its cubins.
 fn bare_frame(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
-    let limit = scanner.options.max_inflate;
+    let limit = scanner.options.max_inflate.min(scanner.budget.inflated.left());
     let failed = |error: std::io::Error| blob.problem(0, error.to_string());
-    let mut input = BufReader::new(blob.reader());
+    let mut input = BufReader::with_capacity(FRAME_BUFFER, blob.reader());
     let mut bytes = Vec::new();
     {
         let mut frame = compress::decoder(Compression::Zstd, &mut input).map_err(failed)?.take(limit);
@@ -162,7 +167,10 @@ fn bare_frame(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
         {
             return Ok(0);
         }
-        frame.read_to_end(&mut bytes).map_err(failed)?;
+        let read = frame.read_to_end(&mut bytes);
+        // Spent whether or not it turns out to be an image.
+        let _ = scanner.budget.inflated.drain(bytes.len() as u64);
+        read.map_err(failed)?;
     }
     let stored = blob.clamped(0, input.stream_position().map_err(failed)?);
     let packed = Packed::new(stored.clone(), Compression::Zstd, bytes.len() as u64, limit)?;

@@ -10,7 +10,7 @@ use zip::read::ZipFile;
 use zip::result::ZipError;
 
 use super::limited::{Credit, Limited};
-use super::spool::too_large;
+use super::spool::{too_large, unpack};
 use super::{Visit, open_regular};
 use crate::image::container::archive;
 use crate::image::{Binary, Blob, MAX_NESTING, Problem, bounded_name, too_deep};
@@ -49,6 +49,10 @@ pub(super) fn read<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
     Some(match decoder {
         _ if visit.depth() >= MAX_NESTING => visit.damaged(data.problem(0, too_deep())),
         _ if is_zip => read_zip(visit, data)?,
+        _ if visit.depth() > 0 && head.starts_with(archive::THIN_MAGIC) && head != archive::THIN_MAGIC => {
+            let error = io::Error::other("a thin archive inside a package has no files beside it");
+            visit.emit(None, Binary::default(), Some(error))
+        }
         _ if is_ar => read_ar(visit, data),
         Some(decoder) => read_compressed(visit, data, decoder)?,
         None => read_tar(visit, BufReader::new(data.reader())),
@@ -97,7 +101,7 @@ fn read_zip<T: Send>(visit: &Visit<T>, data: &Blob) -> Option<Vec<T>> {
 
 fn unzip<T: Send, R: Read>(visit: &Visit<T>, file: ZipFile<R>) -> io::Result<Blob> {
     let credit = Credit::new(visit.walk.options.max_inflate);
-    visit.quota.unpack(credit.earn(file.compressed_size()).spending_on(file))
+    unpack(credit.earn(file.compressed_size()).spending_on(file), visit.budget)
 }
 
 fn is_named_as_package(path: &Path) -> bool {
@@ -128,10 +132,7 @@ fn read_ar<T: Send>(visit: &Visit<T>, data: &Blob) -> Vec<T> {
     let read_member = |(index, entry): (usize, archive::Member)| {
         let member =
             Visit { is_named: visit.is_named && entry.data.is_none(), ..visit.member(index, &entry.name) };
-        let beside = || match visit.depth() {
-            0 => open_regular(&folder.join(&entry.name)),
-            _ => Err(io::Error::other("a thin archive inside a package has no files beside it")),
-        };
+        let beside = || open_regular(&folder.join(&entry.name)).inspect(|data| visit.budget.earn(data.len()));
         match entry.data.map_or_else(beside, Ok) {
             _ if member.is_excluded() => Vec::new(),
             Ok(content) => member.read(content),
@@ -163,7 +164,7 @@ fn read_compressed<T: Send>(visit: &Visit<T>, data: &Blob, decoder: Decoder) -> 
             let (stream, left) = (io::Cursor::new(head).chain(stream), &Cell::new(limit));
             read_tar(visit, Limited { stream, left, excess: || too_large(limit) })
         }
-        Ok(_) => member.read_or_report(visit.quota.unpack(io::Cursor::new(head).chain(stream))),
+        Ok(_) => member.read_or_report(unpack(io::Cursor::new(head).chain(stream), visit.budget)),
     })
 }
 
@@ -185,7 +186,7 @@ fn read_tar<T: Send>(visit: &Visit<T>, stream: impl Read) -> Vec<T> {
             offset = entry.raw_file_position();
             visit.progress.tick();
             if entry.header().entry_type().is_file() && !member.is_excluded() {
-                let content = visit.quota.unpack(entry)?;
+                let content = unpack(entry, visit.budget)?;
                 let found = content.len();
                 digests.extend(member.read(content));
                 if found < size {

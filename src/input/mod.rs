@@ -11,6 +11,7 @@ pub mod process;
 mod spool;
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use globset::GlobSet;
@@ -19,8 +20,7 @@ use rayon::prelude::*;
 
 pub use self::gather::Input;
 pub use self::open::{open_regular, read_whole};
-use self::spool::Quota;
-use crate::image::{Binary, Blob, Problem, ReadOptions, bounded_name};
+use crate::image::{Binary, Blob, Budget, Problem, ReadOptions, bounded_name};
 use crate::text::{printable, shown};
 
 /// Where a file lies: on disk, or in a package there.
@@ -79,6 +79,8 @@ pub struct Unit {
     pub is_named: bool,
     pub data: Option<Blob>,
     pub binary: Binary,
+    /// That of the file on disk.
+    pub budget: Arc<Budget>,
     /// Why it could not be opened.
     pub error: Option<io::Error>,
 }
@@ -103,7 +105,7 @@ impl Walk {
             let location = Location { path: input.path.clone(), member: None };
             let data = input.open();
             let visit = Visit {
-                quota: &Quota::new(data.as_ref().map_or(0, Blob::len), self.options.max_inflate),
+                budget: &Arc::new(Budget::new(data.as_ref().map_or(0, Blob::len), self.options.max_inflate)),
                 walk: self,
                 progress,
                 digest: &digest,
@@ -130,7 +132,7 @@ struct Visit<'a, T> {
     progress: &'a ProgressBar,
     digest: &'a (dyn Fn(Unit) -> T + Sync),
     input: &'a Input,
-    quota: &'a Quota,
+    budget: &'a Arc<Budget>,
     is_named: bool,
     location: Location,
     position: Vec<usize>,
@@ -142,12 +144,10 @@ impl<T: Send> Visit<'_, T> {
     }
 
     fn member(&self, index: usize, name: &str) -> Self {
-        Self {
-            is_named: false,
-            location: self.location.inside(&bounded_name(name.as_bytes())),
-            position: [&self.position[..], &[index]].concat(),
-            ..*self
-        }
+        let location = self.location.inside(&bounded_name(name.as_bytes()));
+        // Unpacking it is what gets refused.
+        let _ = self.budget.list(location.member.as_ref().map_or(0, String::len));
+        Self { is_named: false, location, position: [&self.position[..], &[index]].concat(), ..*self }
     }
 
     fn is_excluded(&self) -> bool {
@@ -158,7 +158,7 @@ impl<T: Send> Visit<'_, T> {
 
     fn read(&self, data: Blob) -> Vec<T> {
         archives::read(self, &data).unwrap_or_else(|| {
-            let binary = Binary::scan(&data, &self.walk.options, self.depth());
+            let binary = Binary::scan(&data, &self.walk.options, self.budget, self.depth());
             self.emit(Some(data), binary, None)
         })
     }
@@ -169,7 +169,16 @@ impl<T: Send> Visit<'_, T> {
 
     fn emit(&self, data: Option<Blob>, binary: Binary, error: Option<io::Error>) -> Vec<T> {
         let (location, position) = (self.location.clone(), self.position.clone());
-        let is_named = self.is_named;
-        vec![(self.digest)(Unit { location, position, root: self.input.root, is_named, data, binary, error })]
+        let (is_named, budget) = (self.is_named, self.budget.clone());
+        vec![(self.digest)(Unit {
+            location,
+            position,
+            root: self.input.root,
+            is_named,
+            data,
+            binary,
+            budget,
+            error,
+        })]
     }
 }

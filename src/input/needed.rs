@@ -1,6 +1,7 @@
 //! Finds the libraries of a program as glibc's loader would, without running any of them.
 
 use std::collections::{HashSet, VecDeque};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -46,8 +47,8 @@ pub fn libraries(path: &Path, also_libraries: bool) -> Needed {
     while let Some((path, file, inherited)) = queue.pop_front() {
         // An old-style run path also serves the needs of the libraries below; a new-style one hides it.
         let own = folders(file.rpath.as_deref().filter(|_| file.runpath.is_none()), &path);
-        let rpath: Vec<PathBuf> = own.into_iter().chain(inherited).collect();
-        let runpath = folders(file.runpath.as_deref(), &path);
+        let rpath: Vec<PathBuf> = searchable(own.into_iter().chain(inherited));
+        let runpath = searchable(folders(file.runpath.as_deref(), &path));
         for name in file.needed.into_iter().filter(|name| seen.insert(name.clone())) {
             let searched =
                 rpath.iter().filter(|_| file.runpath.is_none()).chain(&from_environment).chain(&runpath);
@@ -72,6 +73,17 @@ pub fn libraries(path: &Path, also_libraries: bool) -> Needed {
         }
     }
     needed
+}
+
+/// Each folder that exists, once: every needed name is tried in all of them.
+fn searchable(folders: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    let mut seen = HashSet::new();
+    // An empty entry stands for the current folder.
+    let identity = |folder: &Path| folder.join(".").metadata().map(|found| (found.dev(), found.ino()));
+    folders
+        .into_iter()
+        .filter(|folder| identity(folder).is_ok_and(|identity| seen.insert(identity)))
+        .collect()
 }
 
 fn is_64_bit_elf(path: &Path) -> bool {

@@ -2,11 +2,9 @@
 
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::image::Blob;
 use crate::image::compress::over_limit;
-use crate::text;
+use crate::image::{Blob, Budget};
 
 const MOST_IN_MEMORY: u64 = 8 << 20;
 const CHUNK: usize = 1 << 18;
@@ -43,35 +41,12 @@ pub(super) fn too_large(limit: u64) -> io::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, over_limit(limit))
 }
 
-/// What the members of one package may add up to. Without it, each level of nesting multiplies the limit.
-pub(super) struct Quota {
-    limit: u64,
-    left: AtomicU64,
-}
-
-impl Quota {
-    pub fn new(package_size: u64, limit: u64) -> Self {
-        // Above the best that deflate can do, so that an ordinary zip file of any size passes.
-        const BEST_RATIO: u64 = 1100;
-        Self { limit, left: package_size.saturating_mul(BEST_RATIO).saturating_add(limit).into() }
-    }
-
-    /// Spools one member.
-    pub fn unpack(&self, member: impl Read) -> io::Result<Blob> {
-        // However small, each member takes memory in the report, so each counts as a share of the limit.
-        const MOST_MEMBERS: u64 = 1 << 17;
-        const LARGEST_SHARE: u64 = 128 << 10;
-        if self.left.load(Relaxed) == 0 {
-            let limit = text::bytes(self.limit);
-            let message = format!(
-                "the package's members add up to more than the limit of {limit}; --max-inflate raises it"
-            );
-            return Err(io::Error::other(message));
-        }
-        let mut counted = member.take(u64::MAX);
-        let data = spool(&mut counted, self.limit);
-        let spent = (u64::MAX - counted.limit()).max(LARGEST_SHARE.min(self.limit / MOST_MEMBERS));
-        let _ = self.left.fetch_update(Relaxed, Relaxed, |left| Some(left.saturating_sub(spent)));
-        data
-    }
+/// Spools one member of a package.
+pub(super) fn unpack(member: impl Read, budget: &Budget) -> io::Result<Blob> {
+    budget.inflated.check().and(budget.listed.check()).map_err(io::Error::other)?;
+    let mut counted = member.take(u64::MAX);
+    let data = spool(&mut counted, budget.max_inflate);
+    // Only the next member is refused, as this one is whole.
+    let _ = budget.inflated.drain(u64::MAX - counted.limit());
+    data
 }

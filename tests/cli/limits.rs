@@ -3,15 +3,12 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use object::{Object, ObjectSection};
-use serde_json::json;
-
 use crate::build::{self, find, patched};
 use crate::{Scratch, fixture};
 
 /// Each way of reading refuses the file, and the first says these words.
 #[track_caller]
-fn assert_refused(bytes: &[u8], flags: &str, words: &str) {
+pub fn assert_refused(bytes: &[u8], flags: &str, words: &str) {
     let scratch = Scratch::confined();
     scratch.put("bad", bytes).run(&format!("info bad --kernels {flags}")).exits(2).says(&[words]);
     for command in ["info bad --deep", "check bad -t sm_90 --deep", "extract bad -o out -k '*'"] {
@@ -21,7 +18,7 @@ fn assert_refused(bytes: &[u8], flags: &str, words: &str) {
 }
 
 /// A zstd frame of `start` and then so many zeros, which may say its size.
-fn zeros_frame(start: &[u8], zeros: u64, declares_size: bool) -> Vec<u8> {
+pub fn zeros_frame(start: &[u8], zeros: u64, declares_size: bool) -> Vec<u8> {
     const BLOCK: u64 = 128 << 10;
     let block =
         |kind: u64, size: u64, is_last: bool| (size << 3 | kind << 1 | u64::from(is_last)).to_le_bytes();
@@ -38,7 +35,7 @@ fn zeros_frame(start: &[u8], zeros: u64, declares_size: bool) -> Vec<u8> {
 }
 
 /// A fatbin whose one cubin is this zstd frame.
-fn fatbin_of(frame: &[u8], size: u64) -> Vec<u8> {
+pub fn fatbin_of(frame: &[u8], size: u64) -> Vec<u8> {
     let fields = [
         (8, 64 + frame.len() as u64),
         (24, frame.len() as u64),
@@ -52,7 +49,7 @@ fn fatbin_of(frame: &[u8], size: u64) -> Vec<u8> {
 }
 
 /// A bundle whose entries all lie at the same place.
-fn bundle_repeating(payload: &[u8], count: usize) -> Vec<u8> {
+pub fn bundle_repeating(payload: &[u8], count: usize) -> Vec<u8> {
     let id = b"hip-amdgcn-amd-amdhsa--gfx90a";
     let record = [32 + count * (24 + id.len()), payload.len(), id.len()].map(usize::to_le_bytes);
     let table = [record.as_flattened(), id].concat().repeat(count);
@@ -60,7 +57,7 @@ fn bundle_repeating(payload: &[u8], count: usize) -> Vec<u8> {
 }
 
 /// An ELF file whose first section is a table of strings. The others, each a name and a type, all hold `data`.
-fn elf(machine: u8, strings: &[u8], data: &[u8], sections: &[(u32, u32)]) -> Vec<u8> {
+pub fn elf(machine: u8, strings: &[u8], data: &[u8], sections: &[(u32, u32)]) -> Vec<u8> {
     let section = |(name, kind): (u32, u32), offset: usize, size: usize| {
         let fields = [(kind as usize) << 32 | name as usize, 0, 0, offset, size, 1, 0, 0];
         fields.map(usize::to_le_bytes).concat()
@@ -119,7 +116,7 @@ fn streams_without_end_are_refused() {
     assert_refused(&tar_header(tar::EntryType::GNULongName), "", "limit of 4 MiB");
     assert_refused(&tar_header(tar::EntryType::XHeader), "", "limit of 4 MiB");
     assert_refused(&build::compressed(&endless_table), "", "the limit is 4096");
-    assert_refused(&fatbin_of(&zeros_frame(b"", 8 * GIB, false), 8 * GIB), "", "does not hold a cubin");
+    assert_refused(&fatbin_of(&zeros_frame(b"", GIB, false), GIB), "", "does not hold a cubin");
     assert_refused(&fatbin_of(&zeros_frame(&cubin, 64 * GIB, false), GIB / 2), "", "gives more");
 
     let huge = fatbin_of(&zeros_frame(&cubin, GIB / 2, false), cubin.len() as u64 + GIB / 2);
@@ -158,68 +155,6 @@ fn tables_that_name_the_same_bytes_again_and_again_are_refused() {
     ] {
         assert_refused(&file, "", "overlap");
     }
-}
-
-/// An ELF file in which these sections have new contents.
-fn with_sections(original: &[u8], sections: &[(&str, &[u8])]) -> Vec<u8> {
-    let file = object::File::parse(original).unwrap();
-    let table = usize::from_le_bytes(original[40..48].try_into().unwrap());
-    sections.iter().fold(original.to_vec(), |bytes, (name, data)| {
-        let header = table + 64 * file.section_by_name(name).unwrap().index().0;
-        let place = [bytes.len(), data.len()].map(usize::to_le_bytes);
-        [&patched(bytes, header + 24, place.as_flattened()), *data].concat()
-    })
-}
-
-#[test]
-fn debug_data_that_is_read_again_and_again_is_given_up() {
-    const MANY: usize = 5000;
-    let unit = |entries: &[u8]| {
-        [&(entries.len() as u32 + 7).to_le_bytes()[..], b"\x04\0\0\0\0\0\x08", entries].concat()
-    };
-    // 1 is a function with children, 2 a parameter with a name and a type, and 3 a pointer.
-    let kinds = b"\x01\x2e\x01\x03\x0e\0\0\x02\x05\0\x03\x0e\x49\x11\0\0\x03\x0f\0\0\0";
-    let with_empty_attributes = [&kinds[..], b"\x04\x34\0", &b"\x3f\x19".repeat(MANY), b"\0\0"].concat();
-    let strings = [&b"bounded\0"[..], &b"x".repeat(MANY), b"\0"].concat();
-    let (kernel, long_named) = (b"\x01\0\0\0\0", b"\x01\x08\0\0\0");
-    let parameters = [&kernel[..], b"\x03", &b"\x02\x08\0\0\0\x10".repeat(MANY)].concat();
-    for (abbreviations, info) in [
-        (&kinds[..], unit(&kernel.repeat(MANY))),
-        (kinds, unit(&long_named.repeat(MANY))),
-        (kinds, unit(&parameters)),
-        (&with_empty_attributes, unit(&[4; MANY])),
-        (&with_empty_attributes, unit(b"\x03").repeat(MANY)),
-    ] {
-        let sections = [(".debug_abbrev", abbreviations), (".debug_info", &info), (".debug_str", &strings)];
-        Scratch::confined()
-            .put("k", with_sections(&fixture("features.hsaco"), &sections))
-            .run("info k")
-            .exits(0)
-            .says(&["debug data", "unreadable", "overlap", "bounded"]);
-    }
-}
-
-#[test]
-fn kpack_keys_and_paths_take_no_longer_for_their_number() {
-    const MANY: u32 = 30_000;
-    let library = |name: &str, paths: &[String], number: fn(u32) -> u32| {
-        let reference = build::message_pack(&json!({"kernel_name": name, "kpack_search_paths": paths}));
-        let wrapper = |index| [&b"HIPK"[..], &[0; 12], &number(index).to_le_bytes(), &[0; 4]].concat();
-        let wrappers: Vec<_> = (0..MANY).flat_map(wrapper).collect();
-        build::linked(&[(".rocm_kpack_ref", &reference), (".hipFatBinSegment", &wrappers)], &["-shared"])
-    };
-    let header = &build::code_object("gfx942")[..64];
-    let toc: serde_json::Map<_, _> =
-        (0..MANY).map(|index| (format!("k#{index}"), json!({"gfx942": {"ordinal": 0}}))).collect();
-    let contents = build::message_pack(&json!({"blobs": [{"offset": 16, "size": 64}], "toc": toc}));
-    let (scratch, paths) = (Scratch::confined(), ["archive".to_owned()]);
-    scratch.put("archive", [b"KPAK\x01\0\0\0", &80u64.to_le_bytes()[..], header, &contents].concat());
-    for (number, containers) in [((|index| index) as fn(u32) -> u32, MANY), (|_| 7, 1)] {
-        let ran = scratch.put("k", library("k", &paths, number)).run("check k -t gfx942 --json").exits(0);
-        ran.says(&[&format!("\"containers_fitting\":{containers},")]);
-    }
-    assert_refused(&library(&"k".repeat(4000), &paths, |index| index), "", "overlap");
-    assert_refused(&library("k", &vec![paths[0].clone(); 1000], |index| index), "", "the limit is 64");
 }
 
 #[test]

@@ -70,7 +70,7 @@ pub(super) fn judge_libraries(subjects: &mut [Subject], platforms: &[Platform], 
             let paths = candidates(reference, &subject.location, device);
             for path in paths.iter().filter(|_| subject.location.member.is_none()) {
                 archives.entry(path.clone()).or_insert_with(|| {
-                    Some(Archive::new(Binary::scan(&open_regular(path).ok()?, options, 0)))
+                    Some(Archive::new(Binary::of_file(&open_regular(path).ok()?, options)))
                 });
             }
             let found: Vec<_> = distinct(&paths)

@@ -1,6 +1,6 @@
 //! What an OpenMP program needs beyond an image that fits: its symbols, and a runtime that reads the image.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::Judgement;
 use crate::compat::{self, Platform, Verdict};
@@ -35,9 +35,10 @@ impl<'a> Program<'a> {
             return None;
         }
         let mut program = Self { binary, runtime, unmatched: Vec::new() };
+        let entries = binary.host.entries.iter().map(|entry| (&*entry.name, entry.size)).collect();
         program.unmatched = program
             .images()
-            .filter_map(|(index, image)| Some((index, program.unmatched_in(image)?)))
+            .filter_map(|(index, image)| Some((index, unmatched_in(image, &entries)?)))
             .collect();
         program.images().next().is_some().then_some(program)
     }
@@ -50,26 +51,6 @@ impl<'a> Program<'a> {
             .iter()
             .enumerate()
             .filter(move |(_, image)| format(image) == Some(Format::OffloadBinary))
-    }
-
-    fn unmatched_in(&self, image: &Image) -> Option<String> {
-        let code = image.code().ok().filter(|_| code::is_readable(image.kind()))?;
-        let kernels = code.kernels.iter().map(|kernel| (&*kernel.name, 0));
-        let sizes: HashMap<_, _> =
-            code.globals.iter().map(|global| (&*global.name, global.size)).chain(kernels).collect();
-        let problems = self.binary.host.entries.iter().filter_map(|entry| match sizes.get(&*entry.name) {
-            None if entry.size == 0 => {
-                Some(format!("the kernel {} ({}) is missing", entry.name, code::names::demangle(&entry.name)))
-            }
-            None => Some(format!("the variable {} is missing", entry.name)),
-            Some(&size) if size != entry.size => {
-                Some(format!("{} has {size} bytes, and {} on the host", entry.name, entry.size))
-            }
-            Some(_) => None,
-        });
-        Some(text::short_list(problems, 4))
-            .filter(|list| !list.is_empty())
-            .map(|list| format!("in the {} image {list}", image.target()))
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -145,4 +126,29 @@ impl<'a> Program<'a> {
             fix,
         ))
     }
+}
+
+/// Which of the host's names and sizes the image lacks. It takes no longer for there being many.
+fn unmatched_in(image: &Image, entries: &BTreeSet<(&str, u64)>) -> Option<String> {
+    const MOST_NAMED: usize = 4;
+    const LONGEST_NAME: usize = 1000;
+    let code = image.code().ok().filter(|_| code::is_readable(image.kind()))?;
+    let kernels = code.kernels.iter().map(|kernel| (&*kernel.name, 0));
+    let sizes: HashMap<_, _> =
+        code.globals.iter().map(|global| (&*global.name, global.size)).chain(kernels).collect();
+    let unmatched =
+        entries.len() - sizes.iter().filter(|&(&name, &size)| entries.contains(&(name, size))).count();
+    let problems = entries.iter().filter_map(|&(name, on_host)| match sizes.get(name) {
+        None if on_host == 0 => Some(format!(
+            "the kernel {name} ({}) is missing",
+            code::names::demangle_within(name, LONGEST_NAME)
+        )),
+        None => Some(format!("the variable {name} is missing")),
+        Some(&size) if size != on_host => Some(format!("{name} has {size} bytes, and {on_host} on the host")),
+        Some(_) => None,
+    });
+    let more =
+        if unmatched > MOST_NAMED { format!(" and {} more", unmatched - MOST_NAMED) } else { String::new() };
+    (unmatched > 0)
+        .then(|| format!("in the {} image {}{more}", image.target(), text::list(problems.take(MOST_NAMED))))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
-use regex_lite::Regex;
+use regex::Regex;
 
 use super::{Form, Judgement, Subject, rebuild};
 use crate::analysis::grouped;
@@ -18,10 +18,10 @@ fn regex(pattern: &str) -> Regex {
 
 static CHIP: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"gfx\d+(-\d+)?-generic|gfx\d{1,3}[0-9a-fX]{1,2}([:_-](xnack|sramecc)[+-]?)*|(sm|SM|Sm|compute)_?\d{2,3}[af]?",
+        r"gfx[0-9]+(-[0-9]+)?-generic|gfx[0-9]{1,3}[0-9a-fX]{1,2}([:_-](xnack|sramecc)[+-]?)*|(sm|SM|Sm|compute)_?[0-9]{2,3}[af]?",
     )
 });
-static TOOLKIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?<kept>cuda|cu|rocm)[_-]?\d+(\.\d+)*"));
+static TOOLKIT: LazyLock<Regex> = LazyLock::new(|| regex(r"(?<kept>cuda|cu|rocm)[_-]?[0-9]+(\.[0-9]+)*"));
 
 /// The location's text, or its folder's, with a star for each match; `None` if the whole has no match.
 fn pattern(regex: &Regex, location: &Location, folder_only: bool) -> Option<String> {
@@ -193,7 +193,7 @@ fn per_version(mut members: Vec<&mut Subject>, column: usize) {
         "it depends on the build that the package picks: {} of {} fit, namely {}",
         fitting.len(),
         members.len(),
-        text::list(&fitting)
+        text::short_list(&fitting, 8)
     );
     for judgement in members.iter_mut().map(|member| &mut member.judgements[column]) {
         judgement.verdict = Verdict::Uncertain;

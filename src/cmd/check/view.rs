@@ -162,10 +162,9 @@ fn common_start<'a>(rows: &'a [Row]) -> &'a str {
         .match_indices('/')
         .map(|(at, _)| at + 1)
         .chain(first.match_indices(" > ").map(|(at, _)| at + 3));
-    ends.map(|end| &first[..end])
-        .filter(|start| rows.iter().all(|row| row.name.starts_with(start)))
-        .max_by_key(|start| start.len())
-        .unwrap_or("")
+    let shared = |row: &Row| row.name.bytes().zip(first.bytes()).take_while(|(a, b)| a == b).count();
+    let common = rows.iter().map(shared).min().unwrap_or(0);
+    &first[..ends.filter(|&end| end <= common).max().unwrap_or(0)]
 }
 
 fn show_many(report: &Report, all: bool, out: &mut Output) {

@@ -94,7 +94,7 @@ pub(crate) fn read(kind: Kind, bytes: &[u8]) -> Result<Code> {
         Kind::Cubin | Kind::CodeObject | Kind::Host => read_elf(kind, bytes)?,
         _ => Code::default(),
     };
-    let allowance = Allowance::for_size(bytes.len() as u64);
+    let allowance = Allowance::in_proportion_to(bytes.len() as u64);
     code.kernels.iter_mut().for_each(|kernel| names::describe(kernel, &allowance));
     Ok(code)
 }

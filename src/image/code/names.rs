@@ -29,11 +29,14 @@ thread_local! {
 }
 
 impl Recent {
-    fn demangle(&mut self, symbol: &str) -> String {
-        if let Some(name) = self.names.get(symbol) {
+    fn demangle(&mut self, symbol: &str, most: usize) -> String {
+        if let Some(name) = self.names.get(symbol).filter(|name| name.len() <= most) {
             return name.clone();
         }
-        let name = demangle(symbol);
+        let name = demangle_within(symbol, most);
+        if name.len() > most {
+            return name;
+        }
         self.bytes += size_of::<(String, String)>() + symbol.len() + name.len();
         self.names.insert(symbol.into(), name.clone());
         if self.bytes > REMEMBERED_BYTES {
@@ -46,7 +49,9 @@ impl Recent {
 /// Completes a kernel with what follows from its name and its parameters.
 pub(super) fn describe(kernel: &mut Kernel, allowance: &Allowance) {
     kernel.demangled = if allowance.is_left() {
-        RECENT.with_borrow_mut(|recent| recent.demangle(&kernel.name))
+        RECENT.with_borrow_mut(|recent| {
+            recent.demangle(&kernel.name, LONGEST_NAME.min(allowance.left() as usize))
+        })
     } else {
         kernel.name.clone()
     };
@@ -66,46 +71,67 @@ pub(super) fn describe(kernel: &mut Kernel, allowance: &Allowance) {
 }
 
 pub(crate) fn demangle(symbol: &str) -> String {
-    openmp_region(symbol).or_else(|| itanium(symbol, DemangleOptions::new())).unwrap_or_else(|| symbol.into())
+    demangle_within(symbol, LONGEST_NAME)
+}
+
+/// Stops soon after `most` bytes, and marks the cut.
+pub(crate) fn demangle_within(symbol: &str, most: usize) -> String {
+    let name = openmp_region(symbol, most).or_else(|| itanium(symbol, DemangleOptions::new(), most));
+    name.unwrap_or_else(|| symbol.into())
 }
 
 /// The demangled name without return type and parameters.
 #[cfg(feature = "cli")]
 pub(crate) fn short_name(symbol: &str) -> String {
-    itanium(symbol, DemangleOptions::new().no_params().no_return_type()).unwrap_or_else(|| demangle(symbol))
+    itanium(symbol, DemangleOptions::new().no_params().no_return_type(), LONGEST_NAME)
+        .unwrap_or_else(|| demangle(symbol))
 }
 
 /// Names clang's `__omp_offloading_<device>_<inode>_<function>_l<line>` and GCC's `<function>$_omp_fn$<n>`.
-fn openmp_region(symbol: &str) -> Option<String> {
+fn openmp_region(symbol: &str, most: usize) -> Option<String> {
+    let plain =
+        |function: &str| itanium(function, DemangleOptions::new(), most).unwrap_or_else(|| function.into());
     if let Some((function, number)) =
         symbol.split_once("$_omp_fn$").or_else(|| symbol.split_once("._omp_fn."))
     {
-        return Some(format!("{}, region {number}", demangle(function)));
+        return Some(format!("{}, region {number}", plain(function)));
     }
     let rest = symbol.strip_prefix(OPENMP_PREFIX)?.splitn(3, '_').nth(2)?;
     let (function, place) = rest.rsplit_once("_l")?;
     // Further regions on one line get a count.
     let line: u32 = place.split('_').next()?.parse().ok()?;
-    Some(format!("{}, line {line}", itanium(function, DemangleOptions::new()).as_deref().unwrap_or(function)))
+    Some(format!("{}, line {line}", plain(function)))
 }
 
-fn itanium(symbol: &str, options: DemangleOptions) -> Option<String> {
-    struct Bounded(String);
+/// In a conversion operator, the parser reads the arguments of a template parameter twice, and they can nest.
+fn takes_exponential_time(symbol: &str) -> bool {
+    const MOST_DOUBLINGS: usize = 4;
+    let is_parameter = |&(at, _): &(usize, &str)| {
+        symbol.split_at(at).0.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with('T')
+    };
+    let after_operator = symbol.split_once("cv").map_or(symbol.len(), |(before, _)| before.len());
+    let doublings = symbol.match_indices("_I").filter(|&(at, _)| at > after_operator).filter(is_parameter);
+    doublings.count() > MOST_DOUBLINGS
+}
+
+fn itanium(symbol: &str, options: DemangleOptions, most: usize) -> Option<String> {
+    struct Bounded(String, usize);
     impl std::fmt::Write for Bounded {
         fn write_str(&mut self, part: &str) -> std::fmt::Result {
             self.0.push_str(part);
-            if self.0.len() > LONGEST_NAME { Err(std::fmt::Error) } else { Ok(()) }
+            if self.0.len() > self.1 { Err(std::fmt::Error) } else { Ok(()) }
         }
     }
     // nvcc puts a prefix of its own in front of the symbols of static kernels.
     let start = if symbol.starts_with("__nv_static_") { symbol.find("__Z")? + 1 } else { 0 };
-    let symbol = symbol.get(start..).filter(|symbol| symbol.starts_with("_Z"))?;
+    let symbol =
+        symbol.get(start..).filter(|symbol| symbol.starts_with("_Z") && !takes_exponential_time(symbol))?;
     let parsed =
         Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(RECURSION_LIMIT)).ok()?;
-    let mut name = Bounded(String::with_capacity(2 * symbol.len()));
+    let mut name = Bounded(String::with_capacity(2 * symbol.len()), most);
     match parsed.structured_demangle(&mut name, &options.recursion_limit(RECURSION_LIMIT)) {
         Ok(()) => Some(name.0),
-        Err(_) => (name.0.len() > LONGEST_NAME).then(|| name.0 + "..."),
+        Err(_) => (name.0.len() > most).then(|| name.0 + "..."),
     }
 }
 
@@ -187,10 +213,17 @@ mod tests {
         let mut recent = Recent::default();
         for number in (1000..2000).flat_map(|number| [number, number, 1000]) {
             let name = format!("f{number}{}", "x".repeat(4995));
-            assert_eq!(recent.demangle(&format!("_Z5000{name}Pi")), format!("{name}(int*)"));
+            assert_eq!(recent.demangle(&format!("_Z5000{name}Pi"), LONGEST_NAME), format!("{name}(int*)"));
         }
         let held: usize = recent.names.iter().map(|(symbol, name)| symbol.len() + name.len()).sum();
         assert!((1..=REMEMBERED_BYTES).contains(&held), "{held}");
+    }
+
+    #[test]
+    fn a_name_that_one_image_had_to_cut_is_whole_in_the_next() {
+        let mut recent = Recent::default();
+        let names = [2, 100, 2].map(|most| recent.demangle("_Z3addPi", most));
+        assert_eq!(names, ["add...", "add(int*)", "add..."]);
     }
 
     #[test]

@@ -7,6 +7,7 @@ use memchr::memmem;
 
 use super::openmp;
 use super::ptx_tokens::{Tokens, parse_number};
+use crate::image::allowance::Allowance;
 use crate::image::descriptor::Identity;
 use crate::image::problem::{Problem, Result};
 use crate::image::record::bounded_name;
@@ -177,7 +178,7 @@ fn parse(text: &str) -> Result<(Identity, Code)> {
         })?;
         is_extern = token == ".extern";
     }
-    Ok((identity, module.finish()))
+    Ok((identity, module.finish(&Allowance::for_size(text.len() as u64))))
 }
 
 impl<'a> Module<'a> {
@@ -261,9 +262,10 @@ impl<'a> Module<'a> {
         used.into_iter().fold(0, |sum, (_, &size)| sum.saturating_add(size))
     }
 
-    fn finish(mut self) -> Code {
+    fn finish(mut self, allowance: &Allowance) -> Code {
         for (index, file, line) in self.lines {
-            if let Some((kernel, file)) = self.code.kernels.get_mut(index).zip(self.files.get(&file)) {
+            let file = self.files.get(&file).filter(|file| allowance.grants(file.len() as u64));
+            if let Some((kernel, file)) = self.code.kernels.get_mut(index).zip(file) {
                 kernel.source = Some(SourceLine { file: bounded_name(file.as_bytes()), line });
             }
         }

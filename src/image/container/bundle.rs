@@ -5,7 +5,7 @@ use std::io::{self, BufReader, Read};
 use memchr::memmem;
 
 use crate::image::problem::Result;
-use crate::image::record::{Record, text};
+use crate::image::record::{Record, bounded_name, text};
 use crate::image::scan::Scanner;
 use crate::image::source::Blob;
 use crate::image::{Problem, Target};
@@ -103,14 +103,15 @@ pub(super) fn is_text(head: &[u8]) -> bool {
 
 pub(super) fn read_text(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
     let bytes = blob.to_vec()?;
-    let mut ends = memmem::find_iter(&bytes, TEXT_END);
-    for start in memmem::find_iter(&bytes, TEXT_START).map(|marker| marker + TEXT_START.len()) {
+    let find = |marker, from| Some(from + memmem::find(bytes.get(from..)?, marker)?);
+    let mut position = 0;
+    while let Some(start) = find(TEXT_START, position).map(|marker| marker + TEXT_START.len()) {
         let line = bytes.split_at(start).1.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let id = text(line.trim_ascii_end());
+        let id = bounded_name(line.trim_ascii_end());
         let body = start + line.len() + 1;
-        let end = ends.find(|&end| end > body).and_then(|end| memchr::memrchr(b'\n', bytes.split_at(end).0));
-        let end =
-            end.ok_or_else(|| blob.problem(start as u64, format!("bundle entry {id} has no end marker")))?;
+        position = find(TEXT_END, body)
+            .ok_or_else(|| blob.problem(start as u64, format!("bundle entry {id} has no end marker")))?;
+        let end = memchr::memrchr(b'\n', bytes.split_at(position).0).unwrap_or(0);
         if let Some(label) = label(&id).filter(|_| end > body) {
             scanner.entry(&blob.clamped(body as u64, (end - body) as u64), label)?;
         }

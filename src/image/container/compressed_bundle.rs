@@ -38,7 +38,7 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
         }
     };
     let stored = blob.slice(0, total.unwrap_or(blob.len()), "the compressed bundle")?.tail(header_size);
-    let mut packed = Packed::new(stored, compression, size, scanner.options.max_inflate)?;
+    let mut packed = scanner.packed(stored, compression, size)?;
 
     let mut input = BufReader::with_capacity(1 << 16, packed.stored.reader());
     let entries = survey(&packed, &mut input)?;

@@ -36,7 +36,11 @@ pub(super) fn read<'a>(elf: &Elf<'a, impl ReadRef<'a>>, facts: &mut HostFacts) {
         return;
     }
     let symbols = if elf.header.is_relocatable() { elf.symbols() } else { Vec::new() };
-    for (index, table) in tables {
+    let mut loaded: Vec<_> =
+        elf.sections.iter().filter(|section| section.is_loaded && section.range().is_some()).collect();
+    loaded.sort_by_key(|section| section.address);
+    // The relocations of each table are sought among all sections.
+    for (index, table) in tables.into_iter().take_while(|_| elf.allowance.grants(elf.sections.len() as u64)) {
         // Pointers are 0 in objects, and in position-independent programs that lld linked.
         let relocations = elf.relocations(|section| section.info == index || section.is_loaded);
         let relocations: HashMap<_, _> = relocations.into_iter().map(|r| (r.offset, r)).collect();
@@ -44,7 +48,7 @@ pub(super) fn read<'a>(elf: &Elf<'a, impl ReadRef<'a>>, facts: &mut HostFacts) {
         facts.has_versioned_entries |= is_versioned;
         for raw in records.into_iter().filter(|raw| raw.flags != FLAG_REQUIRES) {
             let relocation = relocations.get(&table.address.wrapping_add(raw.name_field));
-            if let Some(name) = name(elf, &symbols, relocation, raw.name_pointer) {
+            if let Some(name) = name(elf, &symbols, &loaded, relocation, raw.name_pointer) {
                 facts.entries.push(OffloadEntry { name, size: raw.size, flags: raw.flags });
             }
         }
@@ -83,6 +87,7 @@ fn records(table: &[u8]) -> (Vec<Raw>, bool) {
 fn name<'a>(
     elf: &Elf<'a, impl ReadRef<'a>>,
     symbols: &[Symbol],
+    by_address: &[&Section<'a>],
     relocation: Option<&Relocation>,
     in_place: u64,
 ) -> Option<String> {
@@ -91,9 +96,9 @@ fn name<'a>(
         let symbol = symbols.get(relocation?.symbol)?;
         (elf.sections.get(symbol.section?)?, symbol.value.wrapping_add(pointer))
     } else {
-        let holds =
-            |section: &&Section| section.is_loaded && pointer.wrapping_sub(section.address) < section.size;
-        let section = elf.sections.iter().filter(|section| section.range().is_some()).find(holds)?;
+        let above = by_address.partition_point(|section| section.address <= pointer);
+        let section = *by_address.get(above.checked_sub(1)?)?;
+        (pointer - section.address < section.size).then_some(())?;
         (section, pointer.wrapping_sub(section.address))
     };
     elf.string_within(section, offset)

@@ -111,6 +111,7 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
         if offset >= fatbin.len() {
             break;
         }
+        scanner.allowance.check(fatbin.start() + offset)?;
         offset += read_entry(scanner, &fatbin.tail(offset), number)?;
     }
     blob.slice(0, size, "the fatbin")?;
@@ -135,7 +136,7 @@ fn read_entry(scanner: &mut Scanner, blob: &Blob, number: usize) -> Result<u64> 
             Compression::None => Packed::new(padded.clone(), Compression::None, padded.len(), u64::MAX)?,
             compression => {
                 let stored = padded.slice(0, entry.compressed_size(), name)?;
-                Packed::new(stored, compression, entry.inflated_size(), scanner.options.max_inflate)?
+                scanner.packed(stored, compression, entry.inflated_size())?
             }
         };
         match entry.kind() {

@@ -132,7 +132,9 @@ fn read_other<'a>(scanner: &mut Scanner, blob: &Blob, data: impl ReadRef<'a>) ->
     let mut sections = Vec::new();
     for section in file.sections() {
         let Some((offset, size)) = section.file_range().filter(|&(_, size)| size > 0) else { continue };
-        let name: Arc<str> = bounded_name(section.name_bytes().unwrap_or_default()).into();
+        let name = section.name_bytes().unwrap_or_default();
+        scanner.allowance.spend(name.len() as u64, blob.start())?;
+        let name: Arc<str> = bounded_name(name).into();
         if let Err(cut_short) = blob.slice(offset, size, format_args!("section {name}")) {
             scanner.report(cut_short);
         }

@@ -1,11 +1,11 @@
 //! ROCm's kpack: the code objects of many libraries in one archive per chip, and the libraries' references.
 
+use std::collections::HashMap;
 use std::io::BufReader;
 
 use rmpv::Value;
 
 use super::{Format, bundle};
-use crate::image::compress::Packed;
 use crate::image::descriptor::Payload;
 use crate::image::problem::Result;
 use crate::image::record::{Record, bounded_name};
@@ -16,6 +16,8 @@ use crate::image::{Compression, Target, code};
 pub(super) const MAGIC: &[u8] = b"KPAK";
 /// Real libraries have one or two, and `check` reads the file behind each.
 const MOST_SEARCH_PATHS: usize = 64;
+/// A key has one image for each target, and every library that names it is judged by them all.
+const MOST_TARGETS: usize = 256;
 
 /// Where a library that was split finds its code.
 #[derive(Debug, Clone, serde::Serialize)]
@@ -95,7 +97,15 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
             return Ok(blob.len());
         }
     };
+    let mut counts = HashMap::new();
     for (key, targets) in pairs(field(&map, "toc")) {
+        let count = counts.entry(key).or_insert(0);
+        *count += pairs(Some(targets)).count();
+        if *count > MOST_TARGETS {
+            return Err(
+                contents.problem(0, format!("a kpack key has {count} images; the limit is {MOST_TARGETS}"))
+            );
+        }
         let containers = scanner.found.containers.len();
         scanner.in_container(Format::Kpack, blob, |scanner| {
             let mut size = 0;
@@ -108,7 +118,7 @@ pub(super) fn read(scanner: &mut Scanner, blob: &Blob) -> Result<u64> {
                 } else {
                     number(entry, "original_size")?
                 };
-                let packed = Packed::new(data.clone(), compression, inflated, scanner.options.max_inflate)?;
+                let packed = scanner.packed(data.clone(), compression, inflated)?;
                 let label = name.parse().ok().or_else(|| bundle::label(name)).unwrap_or_else(Target::unknown);
                 scanner.add(code::labelled(
                     code::identify_head(&packed.head(64)?),

@@ -15,7 +15,7 @@ use object::elf::STT_FUNC;
 use self::reader::Reader;
 use crate::image::allowance::Allowance;
 use crate::image::elf::{self, Elf, Symbol};
-use crate::image::record::{Record, bounded_name};
+use crate::image::record::Record;
 use crate::image::{Kernel, Param, ParamType, SourceLine};
 
 type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
@@ -113,7 +113,7 @@ fn path_of<'a>(
     header: &LineProgramHeader<Reader<'a>>,
     file: &FileEntry<Reader<'a>>,
 ) -> Option<String> {
-    let string = |value| Some(bounded_name(dwarf.attr_line_string(value).ok()?.slice()));
+    let string = |value| dwarf.attr_line_string(value).ok()?.to_name();
     let folder = file.directory(header).and_then(string).unwrap_or_default();
     Some(Path::new(&folder).join(string(file.path_name())?).to_string_lossy().into_owned())
 }
@@ -193,7 +193,7 @@ fn declared_params(unit: UnitRef<Reader>, function: UnitOffset) -> gimli::Result
                 return Ok(None);
             };
             let name = entry.attr_value(gimli::DW_AT_name).and_then(|name| unit.attr_string(name).ok());
-            let name = name.map(|name| bounded_name(name.slice()));
+            let name = name.and_then(|name| name.to_name());
             params.push(Param {
                 name,
                 ty: Some(ty),

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use gimli::{DebuggingInformationEntry, EndianSlice, LittleEndian, ReaderOffsetId, Result};
 
 use crate::image::allowance::Allowance;
+use crate::image::record::bounded_name;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Reader<'a> {
@@ -19,6 +20,11 @@ impl<'a> Reader<'a> {
 
     pub fn slice(&self) -> &'a [u8] {
         self.bytes.slice()
+    }
+
+    /// A copy costs its length each time, though the string was read only once.
+    pub fn to_name(self) -> Option<String> {
+        self.spend(self.slice().len()).ok().map(|()| bounded_name(self.slice()))
     }
 
     fn spend(&self, bytes: usize) -> Result<()> {
