@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
+use super::courier::Courier;
 use super::heap::Heap;
 use super::lane::{Lane, PinnedRanges};
 use super::library::Region;
@@ -39,6 +40,7 @@ pub(super) struct Device {
 pub(super) struct Open {
     pub runtime: runtime::Device,
     pub heap: Heap,
+    pub courier: Option<Courier>,
     idle_lanes: Mutex<Vec<Lane>>,
     lanes_in_use: AtomicUsize,
 }
@@ -68,7 +70,13 @@ impl Device {
                 error.context("cannot set LIBOMPTARGET_STACK_SIZE or LIBOMPTARGET_HEAP_SIZE")
             })?;
             let (idle_lanes, lanes_in_use) = Default::default();
-            Ok(Open { heap: Heap::new(runtime.clone()), runtime, idle_lanes, lanes_in_use })
+            Ok(Open {
+                heap: Heap::new(runtime.clone()),
+                courier: Courier::load(&runtime),
+                runtime,
+                idle_lanes,
+                lanes_in_use,
+            })
         };
         self.open.get_or_init(open).as_ref().map_err(Clone::clone)
     }

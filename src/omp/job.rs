@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::courier::Courier;
 use super::device::{Device, Open};
 use super::heap::Memory;
 use super::lane::Lane;
@@ -209,6 +210,15 @@ impl Job {
         })
     }
 
+    /// A courier pays only in place of the one copy behind a kernel, and with no other kernel in its way.
+    fn receive_last(&mut self, bytes: Bytes) -> Result<()> {
+        let pays = self.lane().stream.has_kernel_queued() && self.is_alone();
+        match self.open.courier.as_ref().filter(|_| pays && Courier::carries(bytes.device, bytes.len)) {
+            Some(courier) => self.lane().receive_by(courier, bytes.host, bytes.device, bytes.len),
+            None => self.receive(bytes),
+        }
+    }
+
     pub fn patch(&mut self, to: Address, bytes: &[u8]) -> Result<()> {
         let operation = Operation::Patch(Bytes::new(bytes.as_ptr() as Address, to, bytes.len()));
         self.run(operation, |lane, _| lane.send_bytes(to, bytes))
@@ -279,7 +289,10 @@ impl Job {
     pub fn receive_spans(&mut self, spans: &[Span]) -> Result<()> {
         let kept: Vec<_> =
             spans.iter().flat_map(attached_in).map(|at| (at, host_memory::pointer(at))).collect();
-        spans.iter().try_for_each(|span| self.receive(Bytes::of(span)))?;
+        match spans {
+            [only] => self.receive_last(Bytes::of(only))?,
+            _ => spans.iter().try_for_each(|span| self.receive(Bytes::of(span)))?,
+        }
         self.finish()?;
         kept.into_iter().for_each(|(at, value)| host_memory::set_pointer(at, value));
         Ok(())

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use parking_lot::RwLock;
 
+use super::courier::Courier;
 use super::crew::Crew;
 use super::heap::Memory;
 use super::host_memory;
@@ -146,6 +147,14 @@ impl Lane {
                 host_memory::with_bytes_mut(to, len, |bytes| self.stream.read(bytes, &from))
             }
         }
+    }
+
+    /// As [`Self::receive`], for a range that the courier carries.
+    pub fn receive_by(&mut self, courier: &Courier, to: Address, from: Address, len: usize) -> Result<()> {
+        let slot = self.slot(len)?;
+        self.owed.push((to, slot, len));
+        // SAFETY: the job keeps the device's range until `finish`, and a slot is not reused before.
+        unsafe { courier.fetch(&mut self.stream, slot, from, len) }
     }
 
     /// Waits for all work, and delivers what was received.

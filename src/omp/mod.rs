@@ -7,7 +7,7 @@
 //! | `loaded`, `device_output` | what the device runtime in an image needs, and `printf` on AMD |
 //! | `item`, `table`, `mapping` | map clauses, the present table, and what each construct does to it |
 //! | `construct`, `routines`, `interop`, `launch_plan` | the directives and the `omp_target_*` routines |
-//! | `job`, `lane`, `crew`, `heap` | device work, its stream, its copies, and its memory |
+//! | `job`, `lane`, `crew`, `courier`, `heap` | device work, its stream, its copies, and its memory |
 //! | `ompt`, `profile`, `report` | tools, `exec --profile`, and messages |
 //!
 //! Addresses are plain numbers here. The public functions are `unsafe`, and their callers promise that every
@@ -18,6 +18,7 @@
 
 pub mod abi;
 pub mod construct;
+mod courier;
 mod crew;
 mod device;
 mod device_output;

@@ -1,9 +1,9 @@
 //! Work on bare addresses, for the OpenMP layer, whose programs own their memory.
 
 use super::staging::Direction;
-use super::{Buffer, Device, Result, Stream};
+use super::{Arg, Buffer, Device, Dims, Kernel, Result, Stream, args};
 use crate::image::Target;
-use crate::plugins::{Address, RawDevice, Side};
+use crate::plugins::{Address, PackedArgs, RawDevice, Side};
 
 impl Device {
     pub(crate) fn raw(&self) -> &dyn RawDevice {
@@ -54,6 +54,30 @@ impl Stream {
     pub(crate) unsafe fn download_at(&mut self, host: Address, device: Address, len: usize) -> Result<()> {
         // SAFETY: by the caller's promise.
         unsafe { self.copy_at(Direction::ToHost, device, host, len) }
+    }
+
+    /// Queues a kernel that copies `len` bytes to the host. A trace shows a copy, and no fault is blamed on it.
+    ///
+    /// # Safety
+    /// As for [`Self::launch`]. The kernel is of this device, and outlives the copy.
+    pub(crate) unsafe fn download_by(
+        &mut self,
+        kernel: &Kernel,
+        dims: Dims,
+        args: &[Arg],
+        len: usize,
+    ) -> Result<()> {
+        let mut packed = PackedArgs::default();
+        args::pack(kernel.info(), args, &mut packed)?;
+        // SAFETY: by the caller's promise.
+        self.submit(format_args!("copy {len} bytes {}", Direction::ToHost), |raw| unsafe {
+            raw.launch(&*kernel.0.raw, &dims, &packed)
+        })
+    }
+
+    /// Whether a kernel has been queued since the last wait.
+    pub(crate) fn has_kernel_queued(&self) -> bool {
+        self.last_kernel.is_some()
     }
 
     /// # Safety

@@ -24,7 +24,7 @@ pub struct Stream {
     batches: VecDeque<(Event, Vec<Owner>)>,
     is_idle: bool,
     /// The latest kernel that is not known to have completed, to be named in a fault.
-    last_kernel: Option<Kernel>,
+    pub(super) last_kernel: Option<Kernel>,
     args: PackedArgs,
     traced: Vec<Pending>,
     /// Its row in a trace.

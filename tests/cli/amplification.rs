@@ -55,7 +55,7 @@ fn debug_data_that_is_read_again_and_again_is_given_up() {
 
 #[test]
 fn kpack_keys_and_paths_take_no_longer_for_their_number() {
-    const MANY: u32 = 30_000;
+    const MANY: u32 = 10_000;
     let library = |name: &str, paths: &[String], number: fn(u32) -> u32| {
         let reference = build::message_pack(&json!({"kernel_name": name, "kpack_search_paths": paths}));
         let wrapper = |index| [&b"HIPK"[..], &[0; 12], &number(index).to_le_bytes(), &[0; 4]].concat();

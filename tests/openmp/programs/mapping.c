@@ -199,6 +199,20 @@ static void many_small_arrays(void) {
 }
 
 // Each size takes another path to the device.
+// One result of any length and alignment comes back, and nothing beside it.
+static void lone_results(void) {
+  static _Alignas(8) unsigned char bytes[(32 << 10) + 16];
+  const int lengths[] = {1, 4, 6, 8, 508, 512, 516, 32 << 10, (32 << 10) + 4};
+  for (int start = 0; start <= 4; start++)
+    for (const int *length = lengths; length < lengths + sizeof lengths / sizeof *lengths; length++) {
+      int n = *length;
+      memset(bytes, 0, sizeof bytes);
+#pragma omp target map(from : bytes[start : n])
+      for (int i = 0; i < n; i++) bytes[start + i] = (i + n + start) % 251 + 1;
+      for (int i = -start; i < n + 8; i++) CHECK(bytes[start + i] == (i < 0 || i >= n ? 0 : (i + n + start) % 251 + 1));
+    }
+}
+
 static void sizes(void) {
   for (long n = 1 << 10; n <= 1 << 21; n = n * 2 + 3) {
     int *a = malloc(n * sizeof(int)), *b = malloc(n * sizeof(int));
@@ -232,6 +246,7 @@ int main(void) {
   // Older compilers do not describe this section.
   if (__clang_major__ >= 22) strided_member();
   many_small_arrays();
+  lone_results();
   sizes();
   puts("ok");
 }
