@@ -127,10 +127,11 @@ fn table<const N: usize>(
 ) -> fmt::Result {
     rows.sort_by_key(|&(time, _)| Reverse(time));
     let shown = rows.iter().take(MOST_ROWS).map(|(_, cells)| cells.each_ref().map(String::as_str));
-    for cells in [header].into_iter().chain(shown) {
-        let (numbers, name) = cells.split_at(N - 1);
-        numbers.iter().try_for_each(|cell| write!(f, "{cell:>12} "))?;
-        writeln!(f, " {}", name.concat())?;
+    let lines: Vec<_> = [header].into_iter().chain(shown).collect();
+    let width = |column: usize| lines.iter().map(|cells| cells[column].len()).max().unwrap_or(0);
+    for cells in &lines {
+        (0..N - 1).try_for_each(|column| write!(f, "{:>1$}  ", cells[column], width(column)))?;
+        writeln!(f, "{}", cells[N - 1])?;
     }
     match rows.len().saturating_sub(MOST_ROWS) {
         0 => writeln!(f),
@@ -188,13 +189,13 @@ impl fmt::Display for Profile {
             let (what, cure) = [
                 (
                     "was sent unchanged",
-                    "unless kernels overwrite it, send it once with `target data`, and drop any `target update`, `always` or `firstprivate` of it",
+                    "unless kernels overwrite it, send it once with `target data`,\n  and drop any `target update`, `always` or `firstprivate` of it",
                 ),
                 ("came back unchanged", "if kernels only read it, map it with `to`"),
             ][way];
             writeln!(
                 f,
-                "waste: {name} {what} {count} of {all} times ({}, {}); {cure}",
+                "waste: {name} {what} {count} of {all} times ({}, {});\n  {cure}",
                 text::bytes(bytes),
                 milliseconds(time)
             )?;

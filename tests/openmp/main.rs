@@ -189,6 +189,8 @@ fn info_profile_and_trace_show_what_a_program_did() {
         "{}",
         run.stderr
     );
+    let is_too_wide = |line: &str| line.split("target at").next().unwrap().len() > 80;
+    assert!(!run.stderr.lines().any(is_too_wide), "{}", run.stderr);
 
     let trace = std::fs::read(program.folder.path().join("trace.json")).unwrap();
     let trace: serde_json::Value = serde_json::from_slice(&trace).unwrap();
