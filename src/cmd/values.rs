@@ -11,7 +11,7 @@ pub struct ReadFlags {
     /// Inflate every image, search large code sections, and look into bare zstd frames
     #[arg(long, display_order = 90)]
     pub deep: bool,
-    /// The most that one stream may inflate to
+    /// The most that one stream may inflate to; the limits for a whole file grow with it
     #[arg(long, value_name = "BYTES", default_value = "16G", value_parser = amount::count, display_order = 91)]
     max_inflate: u64,
 }

@@ -218,3 +218,24 @@ fn a_folder_that_a_run_path_repeats_is_searched_once() {
     let program = elf(62, &strings, &dynamic, &[(1, 6), (10, 1)]);
     Scratch::confined().put("k", program).run("check k -t sm_90 --json").says(&["l999"]);
 }
+
+#[test]
+fn openmp_entries_are_not_described_anew_for_each_image() {
+    const ENTRIES: usize = 5000;
+    let names: Vec<_> = (0..ENTRIES).flat_map(|number| format!("k{number:04}\0").into_bytes()).collect();
+    let image = format!("{PTX}.entry k0001 {{}}\n").into_bytes();
+    let image = [image.clone(), vec![b'\n'; image.len().next_multiple_of(8) - image.len()]].concat();
+    let fields = [0x1_ad10_ff10, 72 + image.len(), 32, 40, 0, 72, 0, 72, image.len()].map(usize::to_le_bytes);
+    let images = [fields.as_flattened(), &image].concat().repeat(2000);
+    let link = |start: usize| {
+        let entry = |number: usize| [0, start + 6 * number, 0, 0].map(usize::to_le_bytes).concat();
+        let table: Vec<_> = (0..ENTRIES).flat_map(entry).collect();
+        let sections =
+            [("names", &names[..]), ("omp_offloading_entries", &table), (".llvm.offloading", &images)];
+        build::linked(&sections, &["-shared"])
+    };
+    let start = object::File::parse(&*link(0)).unwrap().section_by_name("names").unwrap().address();
+    let scratch = Scratch::confined();
+    let ran = scratch.put("k", link(start as usize)).run("check k -t sm_90").exits(1);
+    ran.says(&["k0000", "k0002", "k0004 (k0004) is missing and 4995 more"]).never_says("k0001");
+}
