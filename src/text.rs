@@ -55,7 +55,12 @@ pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 pub(crate) fn short_list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    match items.count() {
+    and_more(shown, items.count())
+}
+
+/// Ends a list with the number of items that it leaves out, if there are any.
+pub(crate) fn and_more(shown: String, left_out: usize) -> String {
+    match left_out {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

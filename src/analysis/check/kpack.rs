@@ -1,11 +1,11 @@
 //! Libraries whose device code was split off into kpack archives.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
 use super::{Judgement, Subject, file, rebuild};
-use crate::analysis::images;
+use crate::analysis::{grouped, images};
 use crate::compat::{Platform, Verdict};
 use crate::image::container::kpack::KpackReference;
 use crate::image::{Binary, Gfx, Image, ReadOptions, Target};
@@ -37,8 +37,7 @@ impl Archive {
 }
 
 fn distinct<T: Eq + Hash>(items: &[T]) -> Vec<&T> {
-    let mut seen = HashSet::new();
-    items.iter().filter(|&item| seen.insert(item)).collect()
+    grouped(items, |&item| item).into_iter().map(|copies| copies[0]).collect()
 }
 
 pub(super) fn judge_libraries(subjects: &mut [Subject], platforms: &[Platform], options: &ReadOptions) {
@@ -159,8 +158,5 @@ fn candidates(reference: &KpackReference, library: &Location, device: &Gfx) -> V
     let expand = |name: &String, pattern: &PathBuf| {
         normalised(Path::new(&pattern.to_string_lossy().replace(PLACEHOLDER, name)))
     };
-    let mut paths: Vec<_> =
-        names.iter().flat_map(|name| patterns.iter().map(move |pattern| expand(name, pattern))).collect();
-    paths.dedup();
-    paths
+    names.iter().flat_map(|name| patterns.iter().map(move |pattern| expand(name, pattern))).collect()
 }

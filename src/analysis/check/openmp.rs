@@ -147,8 +147,9 @@ fn unmatched_in(image: &Image, entries: &BTreeSet<(&str, u64)>) -> Option<String
         Some(&size) if size != on_host => Some(format!("{name} has {size} bytes, and {on_host} on the host")),
         Some(_) => None,
     });
-    let more =
-        if unmatched > MOST_NAMED { format!(" and {} more", unmatched - MOST_NAMED) } else { String::new() };
-    (unmatched > 0)
-        .then(|| format!("in the {} image {}{more}", image.target(), text::list(problems.take(MOST_NAMED))))
+    (unmatched > 0).then(|| {
+        let list =
+            text::and_more(text::list(problems.take(MOST_NAMED)), unmatched.saturating_sub(MOST_NAMED));
+        format!("in the {} image {list}", image.target())
+    })
 }

@@ -98,8 +98,7 @@ fn name<'a>(
     } else {
         let above = by_address.partition_point(|section| section.address <= pointer);
         let section = *by_address.get(above.checked_sub(1)?)?;
-        (pointer - section.address < section.size).then_some(())?;
-        (section, pointer.wrapping_sub(section.address))
+        (section, Some(pointer - section.address).filter(|&offset| offset < section.size)?)
     };
     elf.string_within(section, offset)
 }
