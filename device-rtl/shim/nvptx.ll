@@ -136,6 +136,11 @@ define void @gpu.fence_team() alwaysinline {
   ret void
 }
 
+define void @gpu.fence_system() alwaysinline {
+  fence acq_rel
+  ret void
+}
+
 ; In assembly, so that it is only a string until the branch is known.
 define void @gpu.pause(i32 %nanoseconds) alwaysinline {
   %can_sleep = call i1 @gpu.lanes_are_independent()

@@ -4,6 +4,7 @@ use core::ptr::{from_ref, null_mut, with_exposed_provenance};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::settings::Failure;
 use crate::{arch, record, report, scratch};
 
 /// `omp_allocator_handle_t`: a small number for a predefined one, and otherwise an address.
@@ -89,7 +90,7 @@ pub extern "C" fn omp_aligned_alloc(alignment: usize, size: usize, handle: Handl
         }
         handle = match allocator.fallback {
             TO_NULL => return null_mut(),
-            TO_ABORT => report::fail(c"an allocator whose fallback is to abort has no memory left"),
+            TO_ABORT => report::fail(Failure::AllocatorEmpty),
             TO_ALLOCATOR => allocator.fallback_allocator,
             _ => DEFAULT_ALLOCATOR,
         };

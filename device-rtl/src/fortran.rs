@@ -1,5 +1,6 @@
 //! Assignment of arrays, for which flang calls its runtime.
 
+use crate::settings::Failure;
 use crate::{arch, report};
 
 /// The start of `CFI_cdesc_t`, as flang lays it out. A [`Dimension`] for each rank follows.
@@ -92,7 +93,7 @@ impl Array {
 fn allocate(len: usize) -> *mut u8 {
     let block = arch::malloc(len.max(1));
     if block.is_null() {
-        report::fail(c"the heap has no room for a Fortran assignment; raise LIBOMPTARGET_HEAP_SIZE");
+        report::fail(Failure::AssignmentNeedsHeap);
     }
     block
 }
@@ -101,18 +102,18 @@ fn assign(to: Array, from: Array) {
     let (to_len, from_len) = (to.head().element_len, from.head().element_len);
     let is_allocatable = to.head().attribute == ALLOCATABLE;
     if to.head().type_code == DERIVED {
-        report::fail(c"a whole array of a derived type cannot be assigned on a GPU; assign its components");
+        report::fail(Failure::AssignmentOfDerivedType);
     }
     if to.head().base.is_null() {
         if !is_allocatable || to.head().rank != from.head().rank {
-            report::fail(c"a Fortran assignment is to an array that is not allocated, or not mapped");
+            report::fail(Failure::AssignmentToNothing);
         }
         to.allocate_like(from);
     } else if !to.has_shape_of(from)
         || (to_len != from_len && (is_allocatable || to.head().type_code != CHARACTER))
     {
         // Mapped memory cannot be told from the heap's, and must not be freed.
-        report::fail(c"a Fortran assignment on a GPU cannot change an array's shape or length");
+        report::fail(Failure::AssignmentReshapes);
     }
     let (count, to_len) = (to.len(), to.head().element_len);
     if count == 0 {

@@ -1,11 +1,12 @@
 //! `mod` and `modulo` of reals, for which flang calls its runtime. Both are exact, as on the host.
 
+use crate::settings::Failure;
 use crate::{Opaque, report};
 
 /// With the sign of `value`. Every step is exact, which a division would not be.
 fn remainder(value: f64, divisor: f64) -> f64 {
     if divisor == 0.0 {
-        report::fail(c"`mod` or `modulo` of a real was given 0 to divide by");
+        report::fail(Failure::ModuloByZero);
     }
     if !value.is_finite() || divisor.is_nan() {
         return f64::NAN;

@@ -2,6 +2,7 @@
 
 use core::ptr::with_exposed_provenance;
 
+use crate::settings::Failure;
 use crate::{Opaque, arch, report};
 
 pub const MAX_ARGUMENTS: usize = 64;
@@ -31,7 +32,7 @@ pub unsafe fn invoke(region: Opaque, arguments: &[Opaque]) {
 }
 
 pub fn too_many() -> ! {
-    report::fail(c"a parallel region uses more than 64 outer variables; gather some in a struct")
+    report::fail(Failure::TooManyVariables)
 }
 
 /// The device's address for the host's address of a function. Any other is taken to be the device's already.

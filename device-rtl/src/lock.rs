@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, fence};
 
+use crate::settings::Failure;
 use crate::{Opaque, arch, report};
 
 /// Above the holder, a nested lock counts how often it was set again.
@@ -37,9 +38,7 @@ fn attempt_as_lane(lock: &AtomicU64) -> bool {
 fn attempt_as_warp(lock: &AtomicU64) -> bool {
     let (lanes, outcome) = (arch::active_lanes(), attempt(lock));
     if outcome.is_err_and(|holder| holder ^ this_thread() < arch::warp_size().into()) {
-        report::fail(
-            c"two lanes of one wavefront contend for a lock, and cannot wait for each other; use critical or atomic",
-        );
+        report::fail(Failure::LanesContend);
     }
     let must_retry = arch::any_lane(lanes, outcome.is_err());
     if must_retry && outcome.is_ok() {
@@ -105,7 +104,7 @@ initialisers!(omp_init_nest_lock(), omp_init_nest_lock_with_hint(u32), omp_destr
 #[unsafe(no_mangle)]
 pub extern "C" fn omp_set_lock(lock: &AtomicU64) {
     if lock.load(Relaxed) == this_thread() {
-        report::fail(c"a thread sets a simple lock that it holds");
+        report::fail(Failure::LockHeld);
     }
     set(lock);
 }
@@ -124,7 +123,7 @@ pub extern "C" fn omp_test_lock(lock: &AtomicU64) -> i32 {
 fn set_again(lock: &AtomicU64) -> Option<i32> {
     let word = lock.load(Relaxed);
     (word % ONCE_MORE == this_thread()).then(|| {
-        let word = word.checked_add(ONCE_MORE).unwrap_or_else(|| report::fail(c"a lock is nested too deep"));
+        let word = word.checked_add(ONCE_MORE).unwrap_or_else(|| report::fail(Failure::LockTooDeep));
         lock.store(word, Relaxed);
         (word / ONCE_MORE) as i32 + 1
     })

@@ -3,6 +3,7 @@
 use core::ptr::without_provenance_mut;
 
 use crate::kernel::{self, Wrapper};
+use crate::settings::Failure;
 use crate::thread::{ALL_CHUNKS, MERGEABLE, NO_WORKERS, SHARES_VARIABLES, SPMD, Thread, WHOLE_BLOCK};
 use crate::{Opaque, arch, barrier, cancel, invoke, record, report, static_loop};
 
@@ -50,7 +51,7 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     let can_have_team = outer.has(SPMD) || (wrapper.is_some() && !outer.has(NO_WORKERS));
     let size = team_size(outer, condition != 0 && can_have_team, threads);
     if is_strict != 0 && condition != 0 && threads != size as i32 {
-        report::fail(c"a parallel region cannot have the threads that num_threads(strict) asks for");
+        report::fail(Failure::TooFewThreads);
     }
     let is_outermost = outer.level() == 0;
     let inner = if is_outermost { outer.in_team_of(size) } else { outer.nested() };

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU32, fence};
 
 use crate::thread::{BORN_SPMD, IN_DISTRIBUTE, NO_WORKERS, SPMD, Thread};
-use crate::{Opaque, arch, barrier, cancel, report};
+use crate::{Opaque, arch, barrier, cancel};
 
 /// Fetches the variables of the lane `distance` above.
 pub type Shuffle = extern "C" fn(list: Opaque, lane: i16, distance: i16, method: i16);
@@ -201,7 +201,8 @@ pub extern "C" fn __kmpc_nvptx_teams_reduce_nowait_v2(
 ) -> i32 {
     let (thread, team, teams) = (Thread::get(), arch::block_id(), arch::block_count());
     if launch().has_record_for_each_team != 1 {
-        report::fail(c"a reduction across teams needs omptgt's libomptarget");
+        // Only another libomptarget leaves it out, and that would not show a cause.
+        arch::trap();
     }
     let records = Records { buffer, list, store, load, add };
     if thread.level() > 0 {

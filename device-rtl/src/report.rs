@@ -1,7 +1,9 @@
 //! Messages from the device: failures, `assert`, the `error` directive, and the trace of a debug build.
 
 use core::ffi::{CStr, c_char};
+use core::ptr::with_exposed_provenance_mut;
 
+use crate::settings::Failure;
 use crate::{Opaque, arch};
 
 const FATAL: i32 = 2;
@@ -59,9 +61,17 @@ unsafe extern "C" fn assert_fail(
     arch::trap()
 }
 
-pub fn fail(message: &CStr) -> ! {
-    // SAFETY: all are C strings.
-    unsafe { assert_fail(message.as_ptr(), c"omptgt".as_ptr(), 0, c"error".as_ptr()) }
+/// Ends the kernel, and leaves the words to the host. An image that can print or assert costs NVIDIA's driver
+/// milliseconds at its first launch.
+#[inline(never)]
+pub fn fail(failure: Failure) -> ! {
+    let word = with_exposed_provenance_mut::<u32>(arch::settings().failure as usize);
+    if !word.is_null() {
+        // SAFETY: the host keeps this word, and reads it only after a kernel has ended.
+        unsafe { word.write_volatile(failure as u32) };
+        arch::fence_system();
+    }
+    arch::trap()
 }
 
 #[unsafe(no_mangle)]
@@ -79,7 +89,7 @@ unsafe extern "C" fn __kmpc_error(_: Opaque, severity: i32, message: *const c_ch
 #[cfg(feature = "gpu")]
 #[unsafe(no_mangle)]
 extern "C" fn __cxa_pure_virtual() {
-    fail(c"a pure virtual function was called");
+    fail(Failure::PureVirtualCall);
 }
 
 /// The debug build calls this at the start of each entry point.

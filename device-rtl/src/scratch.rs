@@ -3,6 +3,7 @@
 
 use core::cell::{Cell, UnsafeCell};
 
+use crate::settings::Failure;
 use crate::thread::{BORN_SPMD, IN_DISTRIBUTE, SHARES_VARIABLES, SPMD, Thread};
 use crate::{arch, report};
 
@@ -23,7 +24,7 @@ pub fn start() {
 pub fn from_heap(size: usize) -> *mut u8 {
     let block = arch::malloc(size.max(1));
     if block.is_null() {
-        report::fail(c"the device's heap is used up; raise LIBOMPTARGET_HEAP_SIZE");
+        report::fail(Failure::HeapEmpty);
     }
     block
 }

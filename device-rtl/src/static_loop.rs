@@ -6,6 +6,7 @@
 //! the thread that the schedule names.
 
 use crate::schedule::{Index, Share, Span};
+use crate::settings::Failure;
 use crate::thread::{ALL_CHUNKS, BORN_SPMD, DOACROSS, IN_DISTRIBUTE, MERGEABLE, Thread};
 use crate::{Opaque, arch, report};
 
@@ -95,7 +96,7 @@ fn among_all_threads(span: Span, member: u64, members: u64, max: u64) -> Share {
     let (own, all) =
         (u64::from(arch::block_id()) * members + member, u64::from(arch::block_count()) * members);
     if max == u32::MAX.into() && span.last + all > max {
-        report::fail(c"a combined loop comes too near the end of `unsigned`; give it a 64-bit index");
+        report::fail(Failure::IndexOverflows);
     }
     let first = (span.first + own).min(span.last + 1);
     let stride = if max == i32::MAX as u64 { all.min(max + 1) } else { all };
@@ -186,7 +187,7 @@ pub extern "C" fn __kmpc_distribute_static_fini(_: Opaque, _: i32) {
         arch::warn_of_teams_loop();
     }
     if is_miscompiled {
-        report::fail(c"clang miscompiles `target` with a separate `teams loop`; write `target teams loop`");
+        report::fail(Failure::TeamsLoop);
     }
     thread.without(IN_DISTRIBUTE).set();
 }

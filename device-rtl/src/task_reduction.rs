@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::ptr::{from_ref, null, null_mut};
 
+use crate::settings::Failure;
 use crate::thread::Thread;
 use crate::{Opaque, arch, record, scratch};
 
@@ -150,7 +151,7 @@ pub extern "C" fn __kmpc_task_reduction_get_th_data(_: i32, _group: Opaque, item
     };
     let found = groups.flat_map(Group::copies).find_map(translate).unwrap_or(null_mut());
     if found.is_null() {
-        crate::report::fail(c"in_reduction names a variable that no group of this thread reduces");
+        crate::report::fail(Failure::NotReduced);
     }
     found
 }

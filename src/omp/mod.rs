@@ -12,7 +12,7 @@
 //! | `report`, `settings`, `exit` | messages, environment variables, and whether the process is ending |
 //!
 //! Every construct has a stream of its own. libomp resolves `depend`, and starts `nowait` constructs on its helper
-//! threads; a region's task gives its thread back while the kernel runs.
+//! threads; their tasks give those back while the device works. `exec/dependences.rs` queues kernels ahead of that.
 
 pub mod abi;
 pub mod exec;

@@ -80,6 +80,11 @@ impl Stream {
         self.queue().kind != StreamKind::Asynchronous
     }
 
+    /// Whether a receive has its last part, on the host, still to come in `sync`.
+    pub(crate) fn has_deliveries(&mut self) -> bool {
+        self.queue().has_deliveries()
+    }
+
     pub(super) fn route(&mut self, extent: Extent) -> Route {
         if self.copies_inline() {
             Route::Direct(Side::Pinned(extent.host.0))

@@ -92,6 +92,11 @@ impl Device {
         self.resources().making_room(|| self.driver().raw()?.reserve(stack, heap))
     }
 
+    /// Pins the memory for large copies, which the first of them would wait for. It stops once `goes_on` is false.
+    pub(crate) fn pin_ahead(&self, goes_on: impl Fn() -> bool) {
+        self.engine().pin_ahead(goes_on);
+    }
+
     pub(super) fn reserved(&self) -> [Option<usize>; 2] {
         *self.0.reserved.lock()
     }

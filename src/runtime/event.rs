@@ -1,7 +1,7 @@
 //! Points in a stream.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::device::Device;
 use super::driver::PooledEvent;
@@ -17,6 +17,11 @@ impl Event {
     /// Waits until the work before it has completed.
     pub fn sync(&self) -> Result<()> {
         self.pooled.raw()?.sync(None).map(drop)
+    }
+
+    /// Waits at most `timeout`, and tells whether the work before it has completed.
+    pub(crate) fn sync_timeout(&self, timeout: Duration) -> Result<bool> {
+        self.pooled.raw()?.sync(Instant::now().checked_add(timeout))
     }
 
     /// Whether the work before it has completed. It does not wait.

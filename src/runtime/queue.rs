@@ -72,6 +72,10 @@ impl Queue {
         Ok(&mut **self.raw.get_mut()?)
     }
 
+    pub fn has_deliveries(&self) -> bool {
+        self.staged.has_deliveries()
+    }
+
     pub fn has_kernel_queued(&self) -> bool {
         self.last_kernel.is_some()
     }

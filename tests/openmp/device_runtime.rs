@@ -51,6 +51,12 @@ fn a_miscompiled_teams_loop_stops_with_its_cause() {
 
 #[test]
 #[ignore = "needs clang 22 and a GPU"]
+fn a_chain_of_regions_is_queued_while_its_first_kernel_runs() {
+    Program::build("dependences.c", &[]).run(&["early"]).passed();
+}
+
+#[test]
+#[ignore = "needs clang 22 and a GPU"]
 fn reductions_take_any_number_of_threads_and_any_record() {
     optimised_and_not("reductions.c").for_each(|program| drop(program.run(&[]).passed()));
 }

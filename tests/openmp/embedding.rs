@@ -38,7 +38,7 @@ fn a_forked_child_runs_regions_or_is_told_why_it_cannot() {
 #[ignore = "needs clang"]
 fn destructors_and_other_threads_can_offload_while_the_process_ends() {
     let program = Program::build("ending.cpp", &[]);
-    for case in ["thread-local", "running", "running", "running"] {
+    for case in ["thread-local", "unawaited", "running", "running", "running"] {
         assert_eq!(program.run(&[case]).passed().stderr, "", "{case}");
     }
     program.run(&["reopened", &Program::build("plugin.c", &["-shared", "-fPIC"]).path]).passed();

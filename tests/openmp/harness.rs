@@ -107,7 +107,7 @@ impl Program {
             let mut command = Command::new(driver);
             command.current_dir(PROGRAMS);
             command.args(sources.ends_with(".cpp").then_some("--driver-mode=g++"));
-            command.args(COMMON_FLAGS).args(files).arg("-L").arg(folder.path()).args(flags);
+            command.args(COMMON_FLAGS).args(files).args(flags).arg("-L").arg(folder.path());
             output(&mut command);
         };
         let stem =

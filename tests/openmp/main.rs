@@ -60,6 +60,14 @@ fn regions_that_are_left_queued_end_before_anything_sees_their_results() {
 }
 
 #[test]
+#[ignore = "needs clang"]
+fn graphs_of_tasks_give_their_serial_results_with_any_number_of_helper_threads() {
+    let program = Program::build("dependences.c", &[]);
+    program.run(&[]).passed();
+    program.run(&["LIBOMP_NUM_HIDDEN_HELPER_THREADS=2"]).passed();
+}
+
+#[test]
 #[ignore = "needs clang and a GPU"]
 fn on_a_gpu_nowait_kernels_hold_no_thread() {
     Program::build("queued.c", &[]).run(&["nowait"]).passed();

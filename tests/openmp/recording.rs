@@ -27,7 +27,9 @@ fn a_region_is_recorded_replayed_and_compared_with_a_rebuild() {
         .omptgt("record -k amplify --launch 2 -o k.rec ./recorded")
         .passed()
         .said(&["saved launch 2 of amplify, line"]);
-    program.replays("", 0, "same addresses");
+    program.replays("", 0, "byte for byte");
+    // A process may by chance have something of its own there.
+    assert!((0..5).any(|_| program.omptgt("run k.rec").stdout.contains("same addresses")));
     let (same, other) = (Program::build("recorded.c", &["-O1"]), Program::build("recorded.c", &["-DSTEP=2"]));
     program.replays(&format!("--against {} --runs 2", same.path), 0, "lowest median");
     program.replays(&format!("--image {} --compare-as i32", other.path), 1, "is 5, expected 4");

@@ -8,3 +8,4 @@ mod interop;
 mod legacy;
 mod lifetime;
 mod routines;
+mod tasks;

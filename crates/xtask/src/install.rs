@@ -14,6 +14,7 @@ const SYSTEM_LIBRARIES: [&str; 5] = ["-lgcc_s", "-lpthread", "-lrt", "-lm", "-ld
 /// LLVM 19's `ompx.h` takes a wavefront for 32 lanes without this macro, which clang 22 no longer has.
 const WAVEFRONT_SIZE: &str =
     "#ifdef __AMDGCN__\n#define __AMDGCN_WAVEFRONT_SIZE __builtin_amdgcn_wavefrontsize()\n#endif\n";
+const HOST_OBJECT: &str = "omptgt-tasks.o";
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/omptgt"),
     ("fish", "share/fish/vendor_completions.d/omptgt.fish"),
@@ -78,14 +79,13 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
 pub fn install_device_runtime(tools: &Tools, prefix: &Path) -> Result<()> {
     let (sh, folder) = (Shell::new()?, prefix.join("lib/omptgt"));
     device_rtl::build(tools, &folder)?;
-    // The linker looks for this name. In `lib` itself, clangs of other versions would find it too.
-    sh.write_file(folder.join("libomptarget.so"), format!("INPUT(-l:libomptarget.so.{LLVM}.1)\n"))?;
-    // The library tells by its own name how a program of the next clang describes strided sections.
-    let next = LLVM + 1;
-    sh.write_file(
-        folder.join(format!("{next}/libomptarget.so")),
-        format!("INPUT(-l:libomptarget.so.{next}.1)\n"),
-    )?;
+    device_rtl::build_for_host(tools, &folder.join(HOST_OBJECT))?;
+    // The linker looks for this name. In `lib` itself, clangs of other versions would find it too. The library tells by
+    // its own name how a program of the next clang describes strided sections.
+    for (folder, version) in [(folder.clone(), LLVM), (folder.join((LLVM + 1).to_string()), LLVM + 1)] {
+        let script = format!("INPUT(-l:{HOST_OBJECT} -l:libomptarget.so.{version}.1)\n");
+        sh.write_file(folder.join("libomptarget.so"), script)?;
+    }
     // They let clang borrow these headers of another version without seeing the rest of its folder.
     for (header, before) in [("omp.h", ""), ("omp-tools.h", ""), ("ompx.h", WAVEFRONT_SIZE)] {
         sh.write_file(folder.join("include").join(header), format!("{before}#include <include/{header}>\n"))?;

@@ -58,7 +58,6 @@ unsafe extern "C" {
     pub safe fn try_sync_warps(threads: u32) -> bool;
     #[link_name = "gpu.fence_team"]
     pub safe fn fence_team();
-    #[cfg(feature = "amdgpu")]
     #[link_name = "gpu.fence_system"]
     pub safe fn fence_system();
     #[link_name = "gpu.pause"]

@@ -26,4 +26,28 @@ pub struct Settings {
     pub indirect_count: u64,
     /// `OMP_NUM_TEAMS`, or 0.
     pub most_teams: u64,
+    /// The address of 32 bits of pinned memory for a [`Failure`], or 0.
+    pub failure: u64,
+}
+
+/// Why the device runtime has ended a kernel. Programs keep these numbers too.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub enum Failure {
+    AllocatorEmpty = 1,
+    HeapEmpty = 2,
+    TooManyVariables = 3,
+    TooFewThreads = 4,
+    IndexOverflows = 5,
+    TeamsLoop = 6,
+    LanesContend = 7,
+    LockHeld = 8,
+    LockTooDeep = 9,
+    NotReduced = 10,
+    AssignmentNeedsHeap = 11,
+    AssignmentOfDerivedType = 12,
+    AssignmentToNothing = 13,
+    AssignmentReshapes = 14,
+    ModuloByZero = 15,
+    PureVirtualCall = 16,
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::source::Ident;
-use crate::omp::exit;
+use crate::omp::{exit, report};
 use crate::sync::init_without_waiting;
 
 /// `kmp_depend_info`.
@@ -17,6 +17,30 @@ pub struct Dependence {
     address: usize,
     len: usize,
     flags: u8,
+}
+
+/// What a [`Dependence`] orders.
+pub(in crate::omp) enum Access {
+    Reads(usize),
+    /// `inoutset` counts as this, which orders more.
+    Writes(usize),
+    /// `mutexinoutset`, which also excludes later tasks.
+    Excludes(usize),
+    AllMemory,
+}
+
+impl Dependence {
+    pub(in crate::omp) fn access(&self) -> Access {
+        const IN: u8 = 0x1;
+        const MUTEX: u8 = 0x4;
+        const ALL: u8 = 0x80;
+        match self.flags {
+            flags if flags & ALL != 0 || self.address == usize::MAX => Access::AllMemory,
+            flags if flags & MUTEX != 0 => Access::Excludes(self.address),
+            IN => Access::Reads(self.address),
+            _ => Access::Writes(self.address),
+        }
+    }
 }
 
 /// `dep_pack_t`: the lists of a directive's `depend` clauses.
@@ -34,6 +58,19 @@ impl Dependences {
         Self { count, no_alias_count: 0, list, no_alias_list: ptr::null() }
     }
 
+    /// As a task has them, in two lists.
+    pub fn of_task((count, list): (i32, List), (no_alias_count, no_alias_list): (i32, List)) -> Self {
+        Self { count, no_alias_count, list, no_alias_list }
+    }
+
+    /// # Safety
+    /// The lists are those that clang passed.
+    pub(in crate::omp) unsafe fn iter(&self) -> impl Iterator<Item = &Dependence> {
+        // SAFETY: each list has so many.
+        let all = |list: List, count: i32| (0..count).map(move |index| unsafe { &*list.add(index as usize) });
+        all(self.list, self.count).chain(all(self.no_alias_list, self.no_alias_count))
+    }
+
     /// Waits for the tasks that they name.
     ///
     /// # Safety
@@ -49,22 +86,79 @@ impl Dependences {
 
 /// `kmp_task_t`.
 #[repr(C)]
-struct Task {
+pub struct Task {
     shareds: *mut *mut Deferred,
-    rest: [usize; 4],
+    pub(in crate::omp) routine: TaskEntry,
+    rest: [usize; 3],
 }
 
 type Deferred = Box<dyn FnOnce() + Send>;
-type TaskEntry = unsafe extern "C" fn(i32, *mut Task) -> i32;
+/// The code of a task.
+pub type TaskEntry = unsafe extern "C" fn(thread: i32, *mut Task) -> i32;
 type List = *const Dependence;
+type NewTask = unsafe extern "C" fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task;
+type StartTask = unsafe extern "C" fn(*const Ident, i32, *mut Task, i32, List, i32, List) -> i32;
+
+const NEW_TASK: &CStr = c"__kmpc_omp_target_task_alloc";
+const START_TASK: &CStr = c"__kmpc_omp_task_with_deps";
+const HAS_TASK_TEAM: &CStr = c"__kmpc_omp_has_task_team";
+
+/// The two functions of libomp that `omptgt flags` leads through this library.
+pub(in crate::omp) struct TaskCalls {
+    pub new_target_task: NewTask,
+    start_task: StartTask,
+    /// Whether the calls of every library come this way, which they do if the program itself has those flags.
+    pub are_all_seen: bool,
+}
+
+impl TaskCalls {
+    fn find() -> Option<&'static Self> {
+        static CALLS: OnceLock<Option<TaskCalls>> = OnceLock::new();
+        // SAFETY: the look-ups run no code, and the signatures are those of kmp.h.
+        let find = || unsafe {
+            let [own, first] = [library_of(HAS_TASK_TEAM)?, libc::dlopen(ptr::null(), libc::RTLD_LAZY)]
+                .map(|library| [NEW_TASK, START_TASK].map(|name| libc::dlsym(library, name.as_ptr())));
+            Some(Self {
+                new_target_task: std::mem::transmute::<*mut c_void, Option<NewTask>>(own[0])?,
+                start_task: std::mem::transmute::<*mut c_void, Option<StartTask>>(own[1])?,
+                are_all_seen: first.iter().zip(own).all(|(&first, own)| !first.is_null() && first != own),
+            })
+        };
+        init_without_waiting(&CALLS, find).as_ref()
+    }
+
+    pub fn get() -> &'static Self {
+        Self::find()
+            .unwrap_or_else(|| report::fatal("the program has tasks, and LLVM's libomp is not loaded"))
+    }
+
+    /// # Safety
+    /// The arguments are those that clang passed.
+    pub unsafe fn start(&self, place: *const Ident, thread: i32, task: *mut Task, all: &Dependences) -> i32 {
+        let &Dependences { count, no_alias_count, list, no_alias_list } = all;
+        // SAFETY: clang made these arguments for this very call.
+        unsafe { (self.start_task)(place, thread, task, count, list, no_alias_count, no_alias_list) }
+    }
+}
 
 struct Libomp {
     default_device: extern "C" fn() -> c_int,
     level: extern "C" fn() -> c_int,
     thread: unsafe extern "C" fn(*const Ident) -> i32,
-    new_task: unsafe extern "C" fn(*const Ident, i32, i32, usize, usize, TaskEntry, i64) -> *mut Task,
-    start_task: unsafe extern "C" fn(*const Ident, i32, *mut Task, i32, List, i32, List) -> i32,
+    new_task: NewTask,
+    start_task: StartTask,
+    wait_for_children: unsafe extern "C" fn(*const Ident, i32) -> i32,
     wait_for: unsafe extern "C" fn(*const Ident, i32, i32, List, i32, List, i32),
+}
+
+/// The first of the program's libraries that has a symbol. It stays loaded for good.
+fn library_of(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: these calls only look up what is loaded.
+    unsafe {
+        let mut owner = std::mem::zeroed();
+        (libc::dladdr(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), &mut owner) != 0)
+            .then(|| libc::dlopen(owner.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE))
+    }
 }
 
 /// Finds a function among the program's libraries, and keeps its library loaded for good.
@@ -72,15 +166,9 @@ struct Libomp {
 /// # Safety
 /// `F` is a pointer to a function of that signature.
 pub(in crate::omp) unsafe fn function<F>(name: &CStr) -> Option<F> {
-    // SAFETY: these calls only look up what is loaded, and the caller vouches for the type.
-    unsafe {
-        let (address, mut owner) = (libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), std::mem::zeroed());
-        if libc::dladdr(address, &mut owner) == 0 {
-            return None;
-        }
-        libc::dlopen(owner.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-        Some(std::mem::transmute_copy::<*mut c_void, F>(&address))
-    }
+    // SAFETY: the call only looks up what is loaded, and the caller vouches for the type.
+    library_of(name)
+        .map(|_| unsafe { std::mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) })
 }
 
 fn libomp() -> Option<&'static Libomp> {
@@ -91,8 +179,9 @@ fn libomp() -> Option<&'static Libomp> {
             default_device: function(c"omp_get_default_device")?,
             level: function(c"omp_get_level")?,
             thread: function(c"__kmpc_global_thread_num")?,
-            new_task: function(c"__kmpc_omp_target_task_alloc")?,
-            start_task: function(c"__kmpc_omp_task_with_deps")?,
+            new_task: function(NEW_TASK)?,
+            start_task: function(START_TASK)?,
+            wait_for_children: function(c"__kmpc_omp_taskwait")?,
             wait_for: function(c"__kmpc_omp_taskwait_deps_51")?,
         })
     };
@@ -117,13 +206,14 @@ fn find_suspension() -> Option<Suspension> {
             return None;
         }
         let slot = function(c"__kmpc_omp_get_target_async_handle_ptr")?;
-        Some(Suspension { can_be_queued: function(c"__kmpc_omp_has_task_team")?, slot })
+        Some(Suspension { can_be_queued: function(HAS_TASK_TEAM)?, slot })
     }
 }
 
 /// Looks the functions up now, while this thread may already hold the loader's lock.
 pub(in crate::omp) fn bind() {
     libomp();
+    TaskCalls::find();
     init_without_waiting(&SUSPENSION, find_suspension);
 }
 
@@ -151,9 +241,27 @@ pub(in crate::omp) fn default_device() -> i32 {
     device
 }
 
+/// What libomp calls this thread.
+pub(in crate::omp) fn thread_number() -> Option<i32> {
+    // SAFETY: libomp ignores the place.
+    libomp().map(|libomp| unsafe { (libomp.thread)(ptr::null()) })
+}
+
 /// Whether this thread belongs to a team, as libomp's helper threads also do.
 pub(in crate::omp) fn is_in_team() -> bool {
     libomp().is_some_and(|libomp| (libomp.level)() > 0)
+}
+
+/// Waits for the tasks that the main thread has left, if it is the caller and outside any team.
+pub(in crate::omp) fn finish_initial_task() {
+    // SAFETY: these take nothing, or the thread's own number; libomp ignores the place.
+    unsafe {
+        if let Some(libomp) =
+            libomp().filter(|_| libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) && !is_in_team())
+        {
+            (libomp.wait_for_children)(ptr::null(), (libomp.thread)(ptr::null()));
+        }
+    }
 }
 
 /// Runs `work` as a target task that depends on `objects`.

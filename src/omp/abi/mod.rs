@@ -29,7 +29,7 @@ pub(super) use construct::{Construct, Directive};
 pub use descriptor::Descriptor;
 pub(super) use descriptor::Entry;
 pub(super) use item::{Item, MapType, POINTER_SIZE, describe};
-pub use libomp::{Dependence, Dependences};
+pub use libomp::{Dependence, Dependences, Task, TaskEntry};
 pub(super) use shape::Shape;
 pub use source::Ident;
 pub(crate) use source::SourceText;

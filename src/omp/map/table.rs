@@ -7,6 +7,9 @@
 //!
 //! Copies of an entry that is present claim nothing, and may overlap each other. They leave out the pointers that
 //! are attached when they are planned, so attaching another one waits for the copies that pass over it.
+//!
+//! A `nowait` construct may give its thread back before its step is settled. Whoever that step holds up then settles
+//! it, as every thread that could resume the construct may be held up too.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -80,6 +83,16 @@ impl fmt::Display for Entry {
     }
 }
 
+/// Returns once the copies of a step have ended.
+pub(in crate::omp) type WaitForCopies = Arc<dyn Fn() + Send + Sync>;
+
+/// A step that any thread may settle.
+struct Unattended {
+    step: Step,
+    wait: WaitForCopies,
+    dead: Vec<Arc<Mapping>>,
+}
+
 #[derive(Default)]
 pub(in crate::omp) struct Entries {
     /// Disjoint, and keyed by their ends, so that one search finds what covers or follows an address.
@@ -87,6 +100,7 @@ pub(in crate::omp) struct Entries {
     claims: Vec<Step>,
     /// What each of those steps is copying without a claim.
     copies: Vec<(Step, Range<HostAddress>)>,
+    unattended: Vec<Unattended>,
     steps: Step,
 }
 
@@ -137,19 +151,24 @@ impl Entries {
         self.copies.push((step, range));
     }
 
-    /// Whether a copy in flight passes over this pointer without leaving it out.
-    fn is_being_copied(&self, pointer: &Range<HostAddress>) -> bool {
+    /// A step whose copy in flight passes over this pointer without leaving it out.
+    fn copier_of(&self, pointer: &Range<HostAddress>) -> Option<Step> {
         let is_attached = |entry: &Entry| entry.mapping.attached.lock().contains_key(&pointer.start);
-        !self.copies.is_empty()
-            && !self.resolve(pointer).is_some_and(is_attached)
-            && self.copies.iter().any(|(_, copy)| copy.start < pointer.end && pointer.start < copy.end)
+        let copy = self.copies.iter().find(|(_, copy)| copy.start < pointer.end && pointer.start < copy.end);
+        copy.map(|&(step, _)| step).filter(|_| !self.resolve(pointer).is_some_and(is_attached))
     }
 
-    fn is_claimed(&self, range: &Range<HostAddress>, own: Option<Step>) -> bool {
-        let overlapping = self.onwards(range.start).take_while(|entry| overlaps(entry, range));
-        let is_foreign =
-            |entry: &Entry| Some(entry.claimed_by) != own && self.claims.contains(&entry.claimed_by);
-        overlapping.chain(self.resolve(range)).any(is_foreign)
+    /// A step other than `own` that claims something that the items touch.
+    fn claimant_of(&self, items: &[Item], own: Option<Step>) -> Option<Step> {
+        if self.claims.iter().all(|&claim| Some(claim) == own) {
+            return None;
+        }
+        let mut ranges = items.iter().flat_map(|item| item.pointer().into_iter().chain([item.range()]));
+        ranges.find_map(|range| {
+            let overlapping = self.onwards(range.start).take_while(|entry| overlaps(entry, &range));
+            let mut steps = overlapping.chain(self.resolve(&range)).map(|entry| entry.claimed_by);
+            steps.find(|&step| Some(step) != own && self.claims.contains(&step))
+        })
     }
 }
 
@@ -167,25 +186,39 @@ impl Table {
 
     /// Locks the table once no step but `own` claims anything that the items touch.
     pub fn lock_for(&self, items: &[Item], own: Option<Step>) -> MutexGuard<'_, Entries> {
-        let mut entries = self.entries.lock();
-        let ranges = || items.iter().flat_map(|item| item.pointer().into_iter().chain([item.range()]));
-        while entries.claims.iter().any(|&claim| Some(claim) != own)
-            && ranges().any(|range| entries.is_claimed(&range, own))
-        {
-            entries = self.settled.wait(entries);
-        }
-        entries
+        self.lock_once_free(|entries| entries.claimant_of(items, own))
     }
 
     /// As [`Self::lock_for`], for a construct that has no step yet and may attach pointers.
     pub fn lock_for_entering(&self, items: &[Item]) -> MutexGuard<'_, Entries> {
-        loop {
-            let entries = self.lock_for(items, None);
-            if !items.iter().filter_map(Item::pointer).any(|pointer| entries.is_being_copied(&pointer)) {
-                return entries;
-            }
-            drop(self.settled.wait(entries));
+        self.lock_once_free(|entries| {
+            let mut pointers = items.iter().filter_map(Item::pointer);
+            entries.claimant_of(items, None).or_else(|| pointers.find_map(|at| entries.copier_of(&at)))
+        })
+    }
+
+    fn lock_once_free(&self, obstacle: impl Fn(&Entries) -> Option<Step>) -> MutexGuard<'_, Entries> {
+        let mut entries = self.entries.lock();
+        while let Some(step) = obstacle(&entries) {
+            entries = match entries.unattended.iter().find(|unattended| unattended.step == step) {
+                Some(unattended) => {
+                    let wait = unattended.wait.clone();
+                    drop(entries);
+                    wait();
+                    self.settle(&[step], &[]);
+                    self.entries.lock()
+                }
+                None => self.settled.wait(entries),
+            };
         }
+        entries
+    }
+
+    /// Lets any thread settle a step, which then removes the `dead`. Its owner still settles it, without naming those.
+    pub fn leave_unattended(&self, step: Step, dead: Vec<Arc<Mapping>>, wait: WaitForCopies) {
+        let mut entries = self.entries.lock();
+        entries.unattended.push(Unattended { step, wait, dead });
+        self.settled.notify_all();
     }
 
     /// Ends the claims of steps whose device work has completed, and removes the entries that died in them.
@@ -193,10 +226,13 @@ impl Table {
         let mut entries = self.entries.lock();
         entries.claims.retain(|claim| !steps.contains(claim));
         entries.copies.retain(|(step, _)| !steps.contains(step));
-        for mapping in dead {
+        let ended: Vec<_> = entries.unattended.extract_if(.., |it| steps.contains(&it.step)).collect();
+        for mapping in ended.iter().flat_map(|it| &it.dead).chain(dead) {
             entries.remove(mapping);
         }
         self.settled.notify_all();
+        // Freeing the dead may call the driver.
+        drop(entries);
     }
 }
 

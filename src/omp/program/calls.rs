@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::background;
 use crate::runtime::{Error, ErrorKind, Result};
 
 /// A kernel may run for hours, or wait for the thread that forks.
@@ -64,6 +65,7 @@ fn own_calls() -> usize {
 }
 
 extern "C" fn before_fork() {
+    background::stop();
     FORKS_WAITING.fetch_add(1, SeqCst);
     let start = Instant::now();
     let is_busy = loop {

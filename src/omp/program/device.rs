@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
+use super::device_failure::FailureWord;
 use crate::omp::map::Table;
 use crate::omp::settings::Settings;
 use crate::omp::tools::ompt::Tracer;
@@ -39,6 +40,7 @@ pub(in crate::omp) struct Device {
     pub(super) number_function: OnceLock<HostAddress>,
     /// The count of registrations up to which it has loaded every library.
     pub(super) loaded_generation: AtomicU64,
+    pub(super) failure: OnceLock<Result<FailureWord>>,
     pub(super) settings: &'static Settings,
     runtime: &'static Runtime,
     open: OnceLock<Result<runtime::Device>>,
@@ -66,6 +68,7 @@ impl Device {
                 && settings.zero_copy.unwrap_or(capabilities.is_integrated),
             number_function: OnceLock::new(),
             loaded_generation: AtomicU64::new(0),
+            failure: OnceLock::new(),
             settings,
             runtime,
             open: OnceLock::new(),

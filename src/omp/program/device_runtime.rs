@@ -1,6 +1,7 @@
 //! What the device runtime in an image needs from the host, be it ours or LLVM's.
 
 use super::device::Device;
+use super::device_failure::FailureWord;
 use super::device_output::{RING_WORDS, Ring};
 use crate::image::{Code, Image, Kind, Version};
 use crate::omp::abi::device_settings::Settings;
@@ -102,6 +103,7 @@ pub(in crate::omp) struct DeviceRuntime {
     pub is_ours: bool,
     has_libc_client: bool,
     output: Option<Ring>,
+    failure: Option<&'static FailureWord>,
     /// Memory to which the image's variables point.
     kept: Vec<Buffer>,
 }
@@ -124,7 +126,7 @@ impl DeviceRuntime {
     /// Tells the image's device runtime where it is. On the CPU there is none.
     pub(super) fn set_up(
         module: &Module,
-        device: &Device,
+        device: &'static Device,
         device_count: i32,
         indirect: &[Indirect],
         stream: &mut Stream,
@@ -151,6 +153,8 @@ impl DeviceRuntime {
                 (!capabilities.provides_heap_and_printf).then(|| Ring::new(stream.device())).transpose()?;
             let (ring, ring_words) =
                 runtime.output.as_ref().map_or((0, 0), |ring| (ring.address(), RING_WORDS as u64));
+            let failure = device.failure.get_or_init(|| FailureWord::new(stream.device()));
+            runtime.failure = Some(failure.as_ref().map_err(Clone::clone)?);
             let settings = Settings {
                 device_count,
                 device_number,
@@ -163,6 +167,7 @@ impl DeviceRuntime {
                 indirect_calls,
                 indirect_count,
                 most_teams: device.settings.most_teams.unwrap_or(0).into(),
+                failure: runtime.failure.map_or(0, FailureWord::address),
             };
             // SAFETY: its two 32-bit fields make a pair, and the rest have 64 bits.
             unsafe { set(module, OUR_SETTINGS, &settings, stream)? };
@@ -207,9 +212,10 @@ impl DeviceRuntime {
     /// Prints what the image's kernels have written so far, and adds a likely cause to a fault of theirs.
     pub fn after_kernel<T>(&self, outcome: Result<T>) -> Result<T> {
         self.output.iter().for_each(|ring| ring.print(outcome.is_err()));
-        outcome.map_err(|error| match error.kind() {
+        outcome.map_err(|error| match (error.kind(), self.failure.and_then(FailureWord::cause)) {
+            (kind, Some(cause)) => Error::new(kind, format!("{error}\ncause: {cause}")),
             // The client has no server's address, so its first use reads through a null pointer.
-            ErrorKind::Fault if self.has_libc_client => {
+            (ErrorKind::Fault, _) if self.has_libc_client => {
                 let cause =
                     "a call of LLVM's GPU libc, such as its `printf`, faults, as omptgt lacks that server";
                 Error::new(error.kind(), format!("{error}\nthe image has `{LIBC_CLIENT}`: {cause}"))

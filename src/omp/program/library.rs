@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::device::Device;
 use super::device_runtime::{self, DeviceRuntime, Indirect};
-use super::{bitcode, host_image};
+use super::{background, bitcode, host_image};
 use crate::image::{Image, Kind, code::names, images_in};
 use crate::omp::abi::{Descriptor, Entry, POINTER_SIZE, file_holding};
 use crate::omp::map::{Mapping, NO_STEP, Owner, Storage};
@@ -52,11 +52,13 @@ pub(super) struct Surroundings<'a> {
     pub is_unified: bool,
 }
 
+/// A module, its image with the index that this or its bitcode has, and whether it calls libomp.
+type Made = (Module, Image, usize, bool);
+
 /// The progress of a library on one device.
 struct Load {
     device: &'static Device,
-    /// The module, its image with the index that this or its bitcode has, and whether it calls libomp.
-    module: OnceLock<Result<(Module, Image, usize, bool)>>,
+    module: OnceLock<Result<Made>>,
     loaded: OnceLock<Result<Arc<Loaded>>>,
 }
 
@@ -73,6 +75,8 @@ pub(super) struct Library {
     pub is_registered: AtomicBool,
     /// By device number; `None` once it is unloaded.
     loads: Mutex<Option<HashMap<i32, Arc<Load>>>>,
+    /// What [`Self::preload`] has left for the first load on a device.
+    preloaded: Mutex<HashMap<i32, Made>>,
 }
 
 fn read_image(bytes: Vec<u8>) -> Result<Vec<Image>> {
@@ -104,7 +108,8 @@ impl Library {
         let entries = entries.map_err(|error| error.context(&file))?;
         let (id, is_registered, loads) =
             (IDS.fetch_add(1, SeqCst), AtomicBool::new(true), Mutex::new(Some(HashMap::new())));
-        Ok(Self { id, descriptor: address, file, images, image_addresses, entries, is_registered, loads })
+        let (descriptor, preloaded) = (address, Mutex::default());
+        Ok(Self { id, descriptor, file, images, image_addresses, entries, is_registered, loads, preloaded })
     }
 
     pub fn is(&self, descriptor: &Descriptor) -> bool {
@@ -136,8 +141,10 @@ impl Library {
         };
         crate::image::prepare_thread();
         let in_file = |error: &Error| error.clone().context(&self.file);
+        let preloaded = self.preloaded.lock().remove(&device.number);
+        let make = || preloaded.map_or_else(|| self.make_module(device), Ok);
         let &(ref module, ref image, index, calls_libomp) =
-            init_without_waiting(&load.module, || self.make_module(device)).as_ref().map_err(in_file)?;
+            init_without_waiting(&load.module, make).as_ref().map_err(in_file)?;
         module.link().map_err(|error| in_file(&error))?;
         let mut is_first = false;
         let initialise = || {
@@ -157,7 +164,23 @@ impl Library {
         Ok(is_first)
     }
 
-    fn make_module(&self, device: &Device) -> Result<(Module, Image, usize, bool)> {
+    /// Gives a GPU's driver its image and kernels, and runs none of their code. A failure comes again in [`Self::load`].
+    pub fn preload(&self, device: &Device) -> Result<()> {
+        // Compiling may take longer than a fork or an exit waits.
+        if !matches!(device.info.choose(&self.images)?.kind(), Kind::Cubin | Kind::CodeObject) {
+            return Ok(());
+        }
+        let made = self.make_module(device)?;
+        let module = made.0.clone();
+        module.link()?;
+        self.preloaded.lock().insert(device.number, made);
+        self.entries.iter().take_while(|_| background::goes_on()).try_for_each(|entry| match entry {
+            Entry::Region { name, .. } => module.kernel(name).map(drop),
+            _ => Ok(()),
+        })
+    }
+
+    fn make_module(&self, device: &Device) -> Result<Made> {
         let chosen = device
             .info
             .choose(&self.images)
@@ -176,7 +199,7 @@ impl Library {
 
     fn initialise(
         &self,
-        device: &Device,
+        device: &'static Device,
         module: &Module,
         image: &Image,
         calls_libomp: bool,
@@ -278,6 +301,7 @@ impl Library {
 
     /// Takes it off every device, and tells whether it was on any.
     pub fn unload(&self, regions: &Regions) -> bool {
+        self.preloaded.lock().clear();
         let loads = self.loads.lock().take().unwrap_or_default();
         for load in loads.values() {
             let (mut table, mut regions) = (load.device.table.lock(), regions.write());

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use super::device::Device;
 use super::library::{Library, Region, Regions, Surroundings};
 use super::queued::Queued;
-use super::{bitcode, calls};
+use super::{background, bitcode, calls};
 use crate::compat::Vendor;
 use crate::omp::abi::libomp;
 use crate::omp::settings::{Offload, Settings};
@@ -29,7 +29,7 @@ const SHARED_CLAUSES: [(u64, &str); 3] = [
     (UNIFIED_MEMORY, "unified_shared_memory"),
 ];
 /// What clang passes when a construct has no `device` clause.
-const DEFAULT_DEVICE: i64 = -1;
+pub(in crate::omp) const DEFAULT_DEVICE: i64 = -1;
 /// `omp_initial_device`, for a routine.
 const INITIAL_DEVICE: i32 = -1;
 
@@ -101,6 +101,9 @@ pub(super) fn finish_trace() {
 /// being unloaded. If not, ours runs right after, and brings it back.
 pub(super) fn watch_exit() {
     exit::run_first(|| {
+        background::stop();
+        // libomp would wait for them too, but only once NVIDIA's driver has shut down.
+        reporting().inspect(|_| libomp::finish_initial_task());
         let unused = (!calls::is_inconsistent()).then(|| PROCESS.last_unused.lock().take()).flatten();
         if let Some(library) = unused.filter(|library| library.reopen()) {
             let mut libraries = PROCESS.libraries.lock();
@@ -191,13 +194,20 @@ impl Process {
 
     /// Opens the GPU that the program is likely to use, so that its first region does not wait for that. A rank that
     /// sees several may still choose one, and must not take memory on another. A failure shows at the first use.
-    pub(super) fn start_likely_gpu(&self) {
+    ///
+    /// Only what follows the opening is left to the background: that takes 100 ms, and some programs start at once.
+    pub(super) fn start_likely_gpu(&self, library: Arc<Library>) {
         let (devices, settings) = (self.devices(), &self.settings);
         let is_gpu = |device: &&&Device| !device.info.capabilities.is_cpu;
         let is_certain = settings.rank.is_none() || devices.iter().filter(is_gpu).count() == 1;
         let number = settings.default_device.or(is_certain.then_some(0)).filter(|_| settings.starts_early);
-        if let Some(device) = number.and_then(|number| devices.get(number)).filter(is_gpu) {
-            let _ = device.open().and_then(|device| device.stream());
+        let Some(&device) = number.and_then(|number| devices.get(number)).filter(is_gpu) else { return };
+        if let Ok(open) = device.open() {
+            let _ = open.stream();
+            background::start(move || {
+                let _ = library.preload(device);
+                open.pin_ahead(background::goes_on);
+            });
         }
     }
 
@@ -211,6 +221,11 @@ impl Process {
             self.wants_all_devices.store(false, SeqCst);
             self.announce_devices();
         }
+    }
+
+    /// It changes whenever code may have been loaded where other code was.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(SeqCst)
     }
 
     pub fn devices(&self) -> Vec<&'static Device> {
@@ -300,6 +315,7 @@ impl Process {
         }
         let generation = self.generation.load(SeqCst);
         if device.loaded_generation.load(SeqCst) != generation {
+            background::stop();
             let libraries = self.libraries.lock().clone();
             for library in libraries {
                 match self.load(&library, device) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::calls;
 use super::entry_point::or_abort;
 use super::library::Library;
 use super::process::{self, PROCESS};
+use super::{background, calls};
 use crate::omp::abi::{Descriptor, libomp};
 use crate::omp::settings::Offload;
 use crate::omp::tools::ompt;
@@ -45,7 +45,7 @@ pub unsafe fn register(descriptor: &Descriptor) -> Result<()> {
     PROCESS.pending_warnings.lock().extend(refusal.map(|error| format!("{}: {error}", library.file)));
     // Later, another thread may be opening it, and need the loader's lock that this one holds.
     if is_first {
-        PROCESS.start_likely_gpu();
+        PROCESS.start_likely_gpu(library);
     }
     PROCESS.announce_devices();
     Ok(())
@@ -56,6 +56,7 @@ pub fn unregister(descriptor: &Descriptor) {
     if calls::is_inconsistent() {
         return;
     }
+    background::stop();
     or_abort(|| {
         PROCESS.devices().into_iter().try_for_each(|device| PROCESS.queued.finish(device))?;
         let (mut libraries, is_exit) = (PROCESS.libraries.lock(), exit::has_begun());

@@ -57,6 +57,12 @@ impl Slots {
         job.failure.get().cloned().map_or(Ok(()), Err)
     }
 
+    /// Fills the pool with the blocks that the threads will take, for as long as `goes_on`.
+    pub fn pin_ahead(&self, goes_on: impl Fn() -> bool) {
+        let block = |_| goes_on().then(|| self.resources.allocate(MemoryKind::Pinned, LARGEST_CHUNK).ok())?;
+        drop((0..2 * self.threads).map_while(block).collect::<Vec<_>>());
+    }
+
     fn streams(&self) -> Result<Streams> {
         let stream = || self.resources.stream(StreamKind::Asynchronous).map(Mutex::new).map(Arc::new);
         if !self.resources.driver.info.capabilities.interleaves_copies {

@@ -94,6 +94,10 @@ impl Engine {
         })
     }
 
+    pub fn pin_ahead(&self, goes_on: impl Fn() -> bool) {
+        self.slots.iter().for_each(|slots| slots.pin_ahead(&goes_on));
+    }
+
     fn find_pinned(&self, host: HostAddress, len: usize) -> Option<Address> {
         let own =
             self.pinned_ranges.read().range(..=host).next_back().and_then(|(&start, &(size, address))| {

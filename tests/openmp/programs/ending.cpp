@@ -71,6 +71,14 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 4; i++) pthread_create(&thread, NULL, run_for_ever, NULL);
     while (regions < 40) usleep(1000);
     puts("ok");
+  } else if (is("unawaited")) {
+    // It is registered before any region has run, and so runs after the runtime's own.
+    atexit([] { puts(tally[0] == 30 ? "ok" : "unfinished"); });
+    check_offloading();
+    for (int i = 0; i < 30; i++) {
+#pragma omp target nowait depend(inout : tally)
+      tally[0]++;
+    }
   } else if (is("reopened")) {
     atexit(close_and_reopen);
     opened = dlopen(path = argv[2], RTLD_NOW);

@@ -89,6 +89,15 @@ pub fn build(tools: &Tools, out: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Compiles the object that goes into the host's side of each program.
+pub fn build_for_host(tools: &Tools, out: &Path) -> Result<()> {
+    let (sh, llc) = (Shell::new()?, tools.0.join("llc"));
+    sh.change_dir(crate::project_root());
+    Ok(cmd!(sh, "{llc} -filetype=obj -relocation-model=pic device-rtl/shim/host.ll -o {out}")
+        .quiet()
+        .run()?)
+}
+
 /// The files of `device-rtl/tools` that `omptgt flags` names for a vendor.
 fn tools_for(vendor: Vendor) -> &'static [&'static str] {
     match vendor {
