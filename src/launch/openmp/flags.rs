@@ -28,6 +28,8 @@ const UNSOUND_FOR_FLANG: [&str; 2] = [
 /// Otherwise a local array is replaced by the constant that it starts as, and still read from NVIDIA's local memory.
 /// Compiling without the OpenMP optimiser would prevent that too, but loses `allocate(omp_const_mem_alloc: x)`.
 const KEEP_LOCAL_ARRAYS: &str = "-instcombine-max-copied-from-constant-users=0";
+/// Otherwise arithmetic moves down to its use, and all that was loaded for it stays in registers until then.
+const KEEP_ARITHMETIC_BY_LOADS: &str = "-instcombine-code-sinking=false";
 /// Otherwise a loop is cut for the kernel's most threads, and the runtime cannot see that those are the block's.
 const KEEP_BLOCK_SIZE: &str = "-openmp-opt-disable-folding";
 
@@ -144,12 +146,15 @@ fn for_nvidia(runtime: &str, is_flang: bool) -> Result<Vec<String>, Error> {
     if is_flang {
         // flang has no flag for the toolkit, and takes the one whose ptxas is on the search path.
         flags.extend([format!("-B{runtime}/flang"), format!("-mllvm={KEEP_LOCAL_ARRAYS}")]);
-        flags.extend(for_linker(NVIDIA, [format!("-plugin-opt={KEEP_LOCAL_ARRAYS}")]));
+        let for_lto =
+            [KEEP_LOCAL_ARRAYS, KEEP_ARITHMETIC_BY_LOADS].map(|option| format!("-plugin-opt={option}"));
+        flags.extend(for_linker(NVIDIA, for_lto));
         return Ok(flags);
     }
     // A build that turns LTO off again finds the device runtime through this flag.
     flags.push(format!("--libomptarget-nvptx-bc-path={runtime}"));
     flags.extend(in_both_steps(NVIDIA, KEEP_LOCAL_ARRAYS));
+    flags.extend(in_both_steps(NVIDIA, KEEP_ARITHMETIC_BY_LOADS));
     if let Some(toolkit) = folder_in("CUDA_HOME").or_else(|| folder_in("CUDA_PATH")) {
         flags.push(format!("--cuda-path={}", word(&toolkit)?));
     }

@@ -73,7 +73,7 @@ pub fn build(tools: &Tools, out: &Path) -> Result<()> {
                 sh.create_dir(folder.join(file).parent().unwrap_or(&folder))?;
                 crate::install::copy(
                     &sh.current_dir().join("device-rtl/tools").join(file),
-                    &folder.join(file),
+                    &folder.join(file.trim_end_matches("-nvptx")),
                 )?;
                 // Those in folders are scripts, whose mode a source distribution has lost.
                 if file.contains('/') {
@@ -98,10 +98,10 @@ pub fn build_for_host(tools: &Tools, out: &Path) -> Result<()> {
         .run()?)
 }
 
-/// The files of `device-rtl/tools` that `omptgt flags` names for a vendor.
+/// The files of `device-rtl/tools` that `omptgt flags` names for a vendor, without the suffix.
 fn tools_for(vendor: Vendor) -> &'static [&'static str] {
     match vendor {
-        Vendor::Nvptx => &["passes", "bin/nvlink", "bin/ptxas", "flang/flang", "flang/ptxas"],
+        Vendor::Nvptx => &["passes-nvptx", "bin/nvlink", "bin/ptxas", "flang/flang", "flang/ptxas"],
         Vendor::Amdgpu => &["passes"],
     }
 }
