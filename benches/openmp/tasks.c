@@ -1,25 +1,25 @@
-// What `nowait` and `depend` cost: a chain of short regions, and a pipeline of copies and kernels on pinned memory.
+// What `nowait` and `depend` cost: chains of regions, and a pipeline of copies and kernels on pinned memory.
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROUNDS = 7, LINKS = 2000, SHORT = 4096, PARTS = 32, PART = 1 << 21 };
+enum { ROUNDS = 7, LINKS = 1000, PARTS = 32, PART = 1 << 21 };
 
 void *llvm_omp_target_alloc_host(size_t, int);
 
-static void chain(int *values) {
+static void chain(int *values, int items) {
   for (int link = 0; link < LINKS; link++) {
 #pragma omp target teams distribute parallel for nowait depend(inout : *values)
-    for (int i = 0; i < SHORT; i++) values[i]++;
+    for (int i = 0; i < items; i++) values[i]++;
   }
 }
 
-static void pipeline(int *values) {
-  for (int *part = values; part < values + PARTS * PART; part += PART) {
-#pragma omp target update to(part[ : PART]) nowait depend(out : *part)
+static void pipeline(int *values, int items) {
+  for (int *part = values; part < values + PARTS * items; part += items) {
+#pragma omp target update to(part[ : items]) nowait depend(out : *part)
 #pragma omp target teams distribute parallel for nowait depend(inout : *part)
-    for (int i = 0; i < PART; i++) part[i]++;
-#pragma omp target update from(part[ : PART]) nowait depend(in : *part)
+    for (int i = 0; i < items; i++) part[i]++;
+#pragma omp target update from(part[ : items]) nowait depend(in : *part)
   }
 }
 
@@ -28,11 +28,11 @@ static int compare(const void *left, const void *right) {
   return (difference > 0) - (difference < 0);
 }
 
-static double median_seconds(void (*work)(int *), int *values) {
+static double median_seconds(void (*work)(int *, int), int *values, int items) {
   double times[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = omp_get_wtime();
-    work(values);
+    work(values, items);
 #pragma omp taskwait
     times[round] = omp_get_wtime() - start;
   }
@@ -45,10 +45,11 @@ int main(void) {
   for (int i = 0; i < PARTS * PART; i++) values[i] = 0;
 #pragma omp target data map(values[ : PARTS * PART])
   {
-    printf("pipeline: %.2f ms\n", 1e3 * median_seconds(pipeline, values));
-    printf("chain: %.2f us for each region\n", 1e6 * median_seconds(chain, values) / LINKS);
+    printf("pipeline: %.2f ms\n", 1e3 * median_seconds(pipeline, values, PART));
+    for (int items = 1 << 12; items <= 1 << 24; items <<= 12)
+      printf("chain of %d items: %.2f us a region\n", items, 1e6 * median_seconds(chain, values, items) / LINKS);
   }
-  if (values[0] == ROUNDS * (LINKS + 1) && values[PARTS * PART - 1] == ROUNDS) return 0;
+  if (values[0] == ROUNDS * (2 * LINKS + 1) && values[PARTS * PART - 1] == ROUNDS) return 0;
   puts("wrong result");
   return 1;
 }

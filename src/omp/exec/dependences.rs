@@ -23,6 +23,9 @@ use crate::sync::{Condvar, Mutex};
 
 /// Only so many of the oldest tasks are looked at, which bounds the search and the streams in use.
 const WINDOW: usize = 32;
+/// The window moves on only after so many tasks have completed, as one thread launches several kernels in a row at half
+/// the cost of each alone.
+const WINDOW_STEP: usize = 16;
 const HAS_DESTRUCTORS: i32 = 0x8;
 
 /// A filter of the addresses that untracked tasks have named. Those may be incomplete at any later time. It takes no
@@ -90,6 +93,7 @@ struct Tasks {
     incomplete: BTreeMap<u64, Tracked>,
     numbers: HashMap<usize, u64>,
     created: u64,
+    completed: usize,
     /// The code that last made a region which copies nothing.
     linkable: HashSet<(usize, u64)>,
     /// Whether a further task may have become able to start.
@@ -101,9 +105,9 @@ static TASKS: LazyLock<(Mutex<Tasks>, Condvar)> = LazyLock::new(Default::default
 impl Tasks {
     /// The oldest task that can start early, with the numbers of its predecessors, latest first.
     fn find_startable(&self) -> Option<(u64, Vec<u64>)> {
-        let window = || self.incomplete.iter().take(WINDOW);
+        let window = self.incomplete.iter().take(WINDOW - self.completed % WINDOW_STEP);
         let is_candidate = |task: &Tracked| task.may_start_early && self.linkable.contains(&task.code_id());
-        window().filter(|(_, task)| is_candidate(task)).find_map(|(&number, task)| {
+        window.filter(|(_, task)| is_candidate(task)).find_map(|(&number, task)| {
             let earlier =
                 self.incomplete.range(..number).rev().filter(|(_, other)| other.conflicts_with(task));
             let queued: Vec<_> =
@@ -184,7 +188,7 @@ impl Pending for Turn {
         let mut all = TASKS.0.lock();
         let task = all.incomplete.remove(&self.number);
         task.as_ref().map(|task| all.numbers.remove(&task.task));
-        all.has_changed = true;
+        (all.completed, all.has_changed) = (all.completed + 1, true);
         // The last of a chain gives its stream back, which calls the driver.
         drop(all);
         Ok(())

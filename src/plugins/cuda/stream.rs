@@ -242,7 +242,11 @@ impl RawStream for Stream {
         unsafe {
             match (deadline, &self.end) {
                 (Some(deadline), _) => {
-                    return poll(&api, deadline, "cuStreamQuery", || (api.cuStreamQuery)(self.handle.0));
+                    if !poll(&api, deadline, "cuStreamQuery", || (api.cuStreamQuery)(self.handle.0))? {
+                        return Ok(false);
+                    }
+                    // Only a wait is promised to show what the kernels have printed.
+                    return call!(api, cuStreamSynchronize(self.handle.0)).map(|()| true);
                 }
                 (None, Some(end)) => {
                     call!(api, cuEventRecord(end.handle.0, self.handle.0))?;
