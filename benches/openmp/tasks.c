@@ -46,8 +46,8 @@ int main(void) {
 #pragma omp target data map(values[ : PARTS * PART])
   {
     printf("pipeline: %.2f ms\n", 1e3 * median_seconds(pipeline, values, PART));
-    for (int items = 1 << 12; items <= 1 << 24; items <<= 12)
-      printf("chain of %d items: %.2f us a region\n", items, 1e6 * median_seconds(chain, values, items) / LINKS);
+    for (long items = 1 << 12; items <= 1 << 24; items <<= 12)
+      printf("chain of %ld items: %.2f us a region\n", items, 1e6 * median_seconds(chain, values, items) / LINKS);
   }
   if (values[0] == ROUNDS * (2 * LINKS + 1) && values[PARTS * PART - 1] == ROUNDS) return 0;
   puts("wrong result");

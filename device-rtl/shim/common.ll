@@ -1,7 +1,7 @@
 ; What both vendors have alike. Each has the rest of src/arch/gpu.rs in a file of its own.
 
 ; The host finds it by name, so it must outlive the optimiser.
-@__omptgt_device_settings = weak protected addrspace(4) externally_initialized global [11 x i64] zeroinitializer, align 8
+@__omptgt_device_settings = weak protected addrspace(4) externally_initialized global [12 x i64] zeroinitializer, align 8
 @llvm.used = appending global [1 x ptr] [ptr addrspacecast (ptr addrspace(4) @__omptgt_device_settings to ptr)], section "llvm.metadata"
 
 define ptr @gpu.settings() alwaysinline {

@@ -3,13 +3,18 @@
 use core::cell::Cell;
 
 use crate::schedule::Span;
+use crate::settings::Failure;
 use crate::thread::{FINAL, GROUP_CANCELLED, IN_TASK, OWNS_RECORD, Thread};
-use crate::{Opaque, arch, record, scratch, task_reduction};
+use crate::{Opaque, arch, record, report, scratch, task_reduction};
 
 pub const IS_FINAL: u32 = 0x2;
 const HAS_DESTRUCTOR: u32 = 0x8;
 pub const BY_GRAINSIZE: i32 = 1;
 pub const BY_NUMBER: i32 = 2;
+
+/// The bytes of a task without private variables, and of one for a loop.
+const PLAIN_SIZE: usize = 40;
+const PLAIN_LOOP_SIZE: usize = 80;
 
 pub type Routine = extern "C" fn(thread: i32, task: *mut Task) -> i32;
 /// Initialises the private variables of a further task of a loop.
@@ -54,6 +59,21 @@ impl Handle {
     fn header(self) -> &'static Header {
         // SAFETY: `allocate` put it there.
         unsafe { &*self.0.cast::<Header>().sub(1) }
+    }
+
+    /// For AMD, clang 23 passes half of each address to the function that finds the private variables.
+    fn check_private_variables(self, plain_size: usize) {
+        // SAFETY: the task is whole.
+        let size = unsafe { (*self.0).shared.addr() - self.0.addr() };
+        if size > plain_size && arch::settings().misplaces_private_variables != 0 {
+            report::fail(Failure::PrivateVariables);
+        }
+    }
+
+    #[inline(never)]
+    fn run(self) {
+        self.begin();
+        self.finish();
     }
 
     fn begin(self) {
@@ -104,13 +124,12 @@ pub extern "C" fn __kmpc_omp_task_alloc(
 }
 
 #[unsafe(no_mangle)]
-#[inline(never)]
 pub extern "C" fn __kmpc_omp_task(_: Opaque, _: i32, task: Handle) -> i32 {
     if task.header().outer.get().is_some() {
         task.header().has_more_parts.set(true);
     } else {
-        task.begin();
-        task.finish();
+        task.check_private_variables(PLAIN_SIZE);
+        task.run();
     }
     0
 }
@@ -131,6 +150,7 @@ extern "C" fn __kmpc_omp_task_with_deps(
 /// clang itself calls the task between this and the next.
 #[unsafe(no_mangle)]
 extern "C" fn __kmpc_omp_task_begin_if0(_: Opaque, _: i32, task: Handle) {
+    task.check_private_variables(PLAIN_SIZE);
     task.header().has_more_parts.set(false);
     task.begin();
 }
@@ -157,8 +177,8 @@ fn part(span: Span, index: u64, measure: i32, amount: u64, is_strict: bool) -> O
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub unsafe extern "C" fn __kmpc_taskloop_5(
-    place: Opaque,
-    thread: i32,
+    _: Opaque,
+    _: i32,
     pattern: Handle,
     _condition: i32,
     first: *mut u64,
@@ -172,6 +192,7 @@ pub unsafe extern "C" fn __kmpc_taskloop_5(
 ) {
     // SAFETY: by the caller's promise. The last iteration of an empty loop is -1.
     let span = unsafe { Span::of(*first as i64, *last as i64) };
+    pattern.check_private_variables(PLAIN_LOOP_SIZE);
     let mut index = 0;
     while let Some(part) = span.and_then(|span| part(span, index, measure, amount, is_strict != 0)) {
         let Header { flags, size, .. } = *pattern.header();
@@ -185,7 +206,7 @@ pub unsafe extern "C" fn __kmpc_taskloop_5(
             in_copy(last.cast()).cast::<u64>().write(part.last);
             duplicate.inspect(|duplicate| duplicate(task.0, pattern.0, (part.last == *last).into()));
         }
-        __kmpc_omp_task(place, thread, task);
+        task.run();
         index += 1;
     }
     pattern.destroy();

@@ -51,7 +51,7 @@ impl From<Error> for Failure {
                 "install clang {CLANG}, or name it or flang {CLANG} with --compiler; programs of other versions run with `omptgt exec`"
             )),
             Error::NoHeader => failure.help(format!("install libomp-{CLANG}-dev or libomp-{OLDEST_LIBOMP}-dev")),
-            Error::Unsearchable(_) | Error::NotGpu(_) | Error::NewestClangForAmd => failure,
+            Error::Unsearchable(_) | Error::NotGpu(_) => failure,
             Error::Runtime(error) => error.into(),
         }
     }

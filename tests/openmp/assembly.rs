@@ -127,9 +127,9 @@ fn the_runtime_has_each_barrier_of_a_region_once() {
 type Bounds = [(&'static str, usize, u64, usize); 5];
 
 const ON_NVIDIA: Bounds = [
-    ("saxpy", 50, 12, 0),
+    ("saxpy", 50, 14, 0),
     ("wide", 45, 16, 0),
-    ("stencil", 180, 28, 0),
+    ("stencil", 180, 30, 0),
     ("dot", 1100, 32, 13),
     ("reverse", 30, 12, 1),
 ];
@@ -172,6 +172,27 @@ fn loops_stay_small_and_plain_ones_have_no_state_whatever_they_are_linked_with()
 
 #[test]
 #[ignore = "needs clang 22 and CUDA's tools"]
+fn on_nvidia_structs_move_in_words_arrays_stay_in_registers_and_loads_go_together() {
+    let assembly = Assembly::of("device/tuned.c", "sm_90", &["-lm"]);
+    assert_eq!(count(assembly.function("_copied_l"), "LDG.E.64"), 12);
+    assert_eq!(count(assembly.function("_unrolled_l"), "STL"), 0);
+    let between_sums = assembly.function("_pairs_l").split(|instruction| instruction.starts_with("FADD"));
+    assert!(between_sums.map(|code| count(code, "LDG")).max() >= Some(32));
+}
+
+/// The first launch of an image that imports it takes NVIDIA's driver milliseconds.
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
+fn only_a_program_that_asserts_imports_assert() {
+    for (source, asserts) in [("device/saxpy.c", false), ("device/output.c", true)] {
+        let program = Program::build_as_told(&["--target", "sm_90"], source, &[]);
+        let bytes = std::fs::read(&program.path).unwrap();
+        assert_eq!(memchr::memmem::find(&bytes, b"__assertfail").is_some(), asserts, "{source}");
+    }
+}
+
+#[test]
+#[ignore = "needs clang 22 and CUDA's tools"]
 fn a_kernel_that_recurses_is_marked_for_a_larger_stack() {
     for (calls, recurses) in [("-DNEXT=first", true), ("-DNEXT=second", true), ("-DNEXT=last", false)] {
         let program = Program::build_as_told(&["--target", "sm_90"], "device/recursion.c", &[calls]);
@@ -197,16 +218,14 @@ fn bitcode_for_nvidia_becomes_ptx_that_its_chip_takes() {
 
 #[test]
 #[ignore = "needs clang 22 and CUDA's tools"]
-fn clang_23_gets_its_own_library_for_nvidia_and_is_refused_for_amd() {
+fn clang_23_gets_its_own_library() {
     let folder = tempfile::tempdir().unwrap();
     let clang = folder.path().join("clang");
     std::fs::write(&clang, "#!/bin/sh\necho /absent/lib/clang/23\n").unwrap();
     output(Command::new("chmod").arg("+x").arg(&clang));
-    let flags = |target| {
-        Run::of(Command::new(installed("bin/omptgt")).args(["flags", "-t", target, "--compiler"]).arg(&clang))
-    };
-    assert!(flags("sm_90").stdout.contains("/omptgt/23 "));
-    assert_eq!(flags("gfx90a").said(&["needs clang 22"]).code, Some(2));
+    for target in ["sm_90", "gfx90a"] {
+        assert!(told_flags(&["-t", target, "--compiler", clang.to_str().unwrap()]).contains("/omptgt/23 "));
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{FLANG, PROGRAMS, Program, arch, is_for_amd, output, told_flags};
+use crate::harness::{FLANG, PROGRAMS, Program, Run, arch, clang_version, is_for_amd, output, told_flags};
 
 const BUILDS: [&[&str]; 4] = [&["-O2"], &["-O0"], &["-O2", "-fno-offload-lto"], &["-O0", "-fno-offload-lto"]];
 
@@ -56,6 +56,16 @@ fn a_chain_of_regions_is_queued_while_its_first_kernel_runs() {
 }
 
 #[test]
+#[ignore = "needs clang 22, and LLVM 19's libomptarget"]
+fn llvms_own_library_is_refused_before_the_program_starts() {
+    let program = Program::build("device/table.c", &[]);
+    let link = program.folder.path().join(omptgt::omp::abi::soname(clang_version()));
+    std::os::unix::fs::symlink("/usr/lib/llvm-19/lib/libomptarget.so.19.1", link).unwrap();
+    let run = Run::of(Command::new(&program.path).env("LD_LIBRARY_PATH", program.folder.path()));
+    assert_eq!(run.said(&["version `OMPTGT_1' not found"]).stdout, "");
+}
+
+#[test]
 #[ignore = "needs clang 22 and a GPU"]
 fn reductions_take_any_number_of_threads_and_any_record() {
     optimised_and_not("reductions.c").for_each(|program| drop(program.run(&[]).passed()));
@@ -78,7 +88,12 @@ fn critical_locks_and_atomics_exclude_across_teams() {
 #[ignore = "needs clang 22 and a GPU"]
 fn tasks_and_their_reductions_run() {
     for program in optimised_and_not("tasks.cpp") {
-        program.run(&["LIBOMPTARGET_STACK_SIZE=16384"]).passed();
+        let run = program.run(&["LIBOMPTARGET_STACK_SIZE=16384"]);
+        if is_for_amd() && clang_version() == 23 {
+            run.aborted().said(&["clang 23 miscompiles a task"]);
+        } else {
+            run.passed();
+        }
     }
 }
 

@@ -34,6 +34,11 @@ pub fn is_for_amd() -> bool {
     arch().starts_with("gfx")
 }
 
+pub fn clang_version() -> u32 {
+    let version = Run::of(Command::new(setting("OMPTGT_TEST_CLANG")).arg("-dumpversion")).stdout;
+    version.split('.').next().unwrap().parse().unwrap()
+}
+
 /// What a command prints, which must succeed.
 #[track_caller]
 pub fn output(command: &mut Command) -> String {
@@ -98,8 +103,7 @@ impl Program {
 
     fn compile(sources: &str, flags: &[&str]) -> Self {
         let (clang, folder) = (setting("OMPTGT_TEST_CLANG"), TempDir::new().unwrap());
-        let version = Run::of(Command::new(&clang).arg("-dumpversion")).stdout;
-        let soname = omptgt::omp::abi::soname(version.split('.').next().unwrap().parse().unwrap());
+        let soname = omptgt::omp::abi::soname(clang_version());
         // Not every clang comes with a library to link against.
         std::os::unix::fs::symlink(installed("lib").join(soname), folder.path().join("libomptarget.so"))
             .unwrap();

@@ -15,7 +15,7 @@ pub struct Args {
     /// A GPU to build for and run on, such as sm_90 or gfx90a [default: the CPU]
     #[arg(long, value_name = "TARGET")]
     arch: Option<String>,
-    /// Link our device runtime instead of LLVM's, and test it too; this needs clang 22
+    /// Link our device runtime instead of LLVM's, and test it too; this needs clang 22 or 23
     #[arg(long, requires = "arch")]
     device_runtime: bool,
     /// A compiler whose omp.h and libomp serve those that lack their own
@@ -36,13 +36,16 @@ pub fn test(args: &Args) -> Result<()> {
     sh.change_dir(crate::project_root());
     let prefix = crate::project_root().join("target/openmp").components().collect::<PathBuf>();
     crate::install::install_into(&prefix, "dev")?;
-    let mut flags = match args.arch.as_deref().filter(|_| args.device_runtime) {
-        Some(arch) => our_flags(&sh, arch, &prefix)?,
-        None => llvm_flags(&sh, args, &prefix)?,
-    };
-    flags.extend(args.flag.iter().cloned());
-    let flags = flags.join("\n");
+    if args.device_runtime {
+        crate::install::install_device_runtime(&Tools::require()?, &prefix)?;
+    }
     for clang in &args.clang {
+        let mut flags = match args.arch.as_deref().filter(|_| args.device_runtime) {
+            Some(arch) => our_flags(&sh, arch, clang, &prefix)?,
+            None => llvm_flags(&sh, args, &prefix)?,
+        };
+        flags.extend(args.flag.iter().cloned());
+        let flags = flags.join("\n");
         let (cargo, filters) = (env!("CARGO"), &args.filters);
         eprintln!("{clang} for {}", args.arch.as_deref().unwrap_or("the CPU"));
         cmd!(sh, "{cargo} test --locked -p omptgt -p libomptarget --test openmp -- --ignored {filters...}")
@@ -73,10 +76,13 @@ fn skipped_tests(args: &Args) -> impl Iterator<Item = &'static str> {
     .filter_map(|(name, is_skipped)| is_skipped.then_some(name))
 }
 
-fn our_flags(sh: &Shell, arch: &str, prefix: &Path) -> Result<Vec<String>> {
-    crate::install::install_device_runtime(&Tools::require()?, prefix)?;
+fn our_flags(sh: &Shell, arch: &str, clang: &str, prefix: &Path) -> Result<Vec<String>> {
     let omptgt = prefix.join("bin/omptgt");
-    Ok(cmd!(sh, "{omptgt} flags --target {arch}").read()?.split(' ').map(Into::into).collect())
+    Ok(cmd!(sh, "{omptgt} flags --target {arch} --compiler {clang}")
+        .read()?
+        .split(' ')
+        .map(Into::into)
+        .collect())
 }
 
 fn llvm_flags(sh: &Shell, args: &Args, prefix: &Path) -> Result<Vec<String>> {

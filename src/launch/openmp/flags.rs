@@ -12,7 +12,7 @@ use crate::runtime::{Options, Runtime};
 
 /// The version of clang and flang that the device runtime is made for.
 pub const CLANG: u32 = 22;
-/// For NVIDIA it also answers the calls of this clang, though not those of its flang.
+/// It also answers the calls of this clang, though not those of its flang.
 const NEWEST_CLANG: u32 = 23;
 pub const OLDEST_LIBOMP: u32 = 19;
 const AMD: &str = "amdgcn-amd-amdhsa";
@@ -30,6 +30,8 @@ const UNSOUND_FOR_FLANG: [&str; 2] = [
 const KEEP_LOCAL_ARRAYS: &str = "-instcombine-max-copied-from-constant-users=0";
 /// Otherwise arithmetic moves down to its use, and all that was loaded for it stays in registers until then.
 const KEEP_ARITHMETIC_BY_LOADS: &str = "-instcombine-code-sinking=false";
+/// Otherwise, where a bit is tested both for being set and for being clear, AMD's back end can invert one test.
+const KEEP_COMPARISONS: &str = "-plugin-opt=-disable-peephole";
 /// Otherwise a loop is cut for the kernel's most threads, and the runtime cannot see that those are the block's.
 const KEEP_BLOCK_SIZE: &str = "-openmp-opt-disable-folding";
 
@@ -61,9 +63,6 @@ impl Build {
         let targets = gpus(self.targets.clone())?;
         let Compiler { resources, is_flang } = Compiler::find(self.compiler.clone())?;
         let is_newest = resources.ends_with(NEWEST_CLANG.to_string());
-        if is_newest && targets.iter().any(|target| Vendor::of(target) == Vendor::Amd) {
-            return Err(Error::NewestClangForAmd);
-        }
         let mut flags: Vec<String> = vec!["-fopenmp".into()];
         flags.extend(if is_flang { for_flang() } else { vec!["-foffload-lto".into()] });
         flags.extend(targets.iter().map(|target| format!("--offload-arch={target}")));
@@ -165,7 +164,7 @@ fn for_nvidia(runtime: &str, is_flang: bool) -> Result<Vec<String>, Error> {
 fn for_amd(is_flang: bool) -> Result<Vec<String>, Error> {
     // At -O0, the back end gets the address of flang's late stack allocations wrong, and has made a wrong `ordered`
     // loop for clang.
-    let mut flags = for_linker(AMD, [if is_flang { "--lto-O3" } else { "--lto-CGO3" }]);
+    let mut flags = for_linker(AMD, [if is_flang { "--lto-O3" } else { "--lto-CGO3" }, KEEP_COMPARISONS]);
     let rocm = folder_in("ROCM_PATH").unwrap_or_else(|| "/opt/rocm".into());
     let mut folders = ["amdgcn/bitcode", "lib/amdgcn/bitcode"].into_iter().map(|folder| rocm.join(folder));
     if let Some(folder) = folders.find(|folder| folder.join("ocml.bc").is_file()) {

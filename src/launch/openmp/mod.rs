@@ -28,8 +28,6 @@ pub enum Error {
     NoGpu,
     #[error("the device runtime is for clang {CLANG} or 23 and for flang {CLANG}, and none was found as {}", text::list(tried.iter().map(shown)))]
     NoClang { tried: Vec<OsString> },
-    #[error("for AMD, the device runtime needs clang {CLANG}: with clang 23, kernels that have tasks fault")]
-    NewestClangForAmd,
     #[error("clang {CLANG} has no omp.h, and no other LLVM's was found")]
     NoHeader,
     #[error(transparent)]

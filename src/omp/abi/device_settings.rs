@@ -28,6 +28,8 @@ pub struct Settings {
     pub most_teams: u64,
     /// The address of 32 bits of pinned memory for a [`Failure`], or 0.
     pub failure: u64,
+    /// 1 if the compiler of the image gets the private variables of tasks wrong.
+    pub misplaces_private_variables: u64,
 }
 
 /// Why the device runtime has ended a kernel. Programs keep these numbers too.
@@ -50,4 +52,5 @@ pub enum Failure {
     AssignmentReshapes = 14,
     ModuloByZero = 15,
     PureVirtualCall = 16,
+    PrivateVariables = 17,
 }

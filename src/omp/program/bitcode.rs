@@ -40,7 +40,12 @@ fn flags(image: &Image) -> Vec<String> {
             let ptx = format!("--cuda-feature=+ptx{}", (OLDEST_PTX..).find(is_enough).unwrap_or(OLDEST_PTX));
             vec!["--target=nvptx64-nvidia-cuda".into(), format!("-march={target}"), ptx, "-S".into()]
         }
-        _ => vec!["--target=amdgcn-amd-amdhsa".into(), format!("-mcpu={target}")],
+        // That pass can turn a test of one bit into its opposite.
+        _ => vec![
+            "--target=amdgcn-amd-amdhsa".into(),
+            format!("-mcpu={target}"),
+            "-mllvm=-disable-peephole".into(),
+        ],
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use crate::omp::abi::device_settings::Failure;
 use crate::runtime::{Block, Device, MemoryKind, Result};
 
-const CAUSES: [(Failure, &str); 16] = [
+const CAUSES: [(Failure, &str); 17] = [
     (Failure::AllocatorEmpty, "an allocator whose fallback is to abort has no memory left"),
     (Failure::HeapEmpty, "the device's heap is used up; raise LIBOMPTARGET_HEAP_SIZE"),
     (
@@ -40,6 +40,10 @@ const CAUSES: [(Failure, &str); 16] = [
     (Failure::AssignmentReshapes, "a Fortran assignment on a GPU cannot change an array's shape or length"),
     (Failure::ModuloByZero, "`mod` or `modulo` of a real was given 0 to divide by"),
     (Failure::PureVirtualCall, "a pure virtual function was called"),
+    (
+        Failure::PrivateVariables,
+        "for AMD, clang 23 miscompiles a task that has private variables; use clang 22",
+    ),
 ];
 
 /// All images of a device share one, as a fault in any kernel shows in the others too.

@@ -3,6 +3,7 @@
 use super::device::Device;
 use super::device_failure::FailureWord;
 use super::device_output::{RING_WORDS, Ring};
+use crate::compat::Vendor;
 use crate::image::{Code, Image, Kind, Version};
 use crate::omp::abi::device_settings::Settings;
 use crate::omp::abi::{Entry, POINTER_SIZE};
@@ -155,6 +156,9 @@ impl DeviceRuntime {
                 runtime.output.as_ref().map_or((0, 0), |ring| (ring.address(), RING_WORDS as u64));
             let failure = device.failure.get_or_init(|| FailureWord::new(stream.device()));
             runtime.failure = Some(failure.as_ref().map_err(Clone::clone)?);
+            let is_of_clang_23 =
+                code.kernels.iter().any(|kernel| kernel.openmp.is_some_and(|it| it.takes_environment_last));
+            let is_amd = Vendor::of(&device.info.target) == Vendor::Amd;
             let settings = Settings {
                 device_count,
                 device_number,
@@ -168,6 +172,7 @@ impl DeviceRuntime {
                 indirect_count,
                 most_teams: device.settings.most_teams.unwrap_or(0).into(),
                 failure: runtime.failure.map_or(0, FailureWord::address),
+                misplaces_private_variables: (is_of_clang_23 && is_amd).into(),
             };
             // SAFETY: its two 32-bit fields make a pair, and the rest have 64 bits.
             unsafe { set(module, OUR_SETTINGS, &settings, stream)? };

@@ -68,7 +68,7 @@ static void groups(void) {
   for (int group = 0; group < 2; group++) {
 #pragma omp taskgroup
     for (int i = 0; i < 10; i++) {
-#pragma omp task shared(ran)
+#pragma omp task shared(ran, i)
       {
         ran++;
 #pragma omp cancel taskgroup if (i == 3)
