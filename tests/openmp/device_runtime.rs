@@ -16,7 +16,8 @@ fn optimised_and_not(source: &str) -> impl Iterator<Item = Program> {
 #[test]
 #[ignore = "needs clang 22 and a GPU"]
 fn regions_of_a_program_of_several_files_work_however_it_is_built() {
-    for flags in BUILDS {
+    let needs_lto = is_for_amd() && clang_version() == 23;
+    for flags in BUILDS.into_iter().filter(|flags| !(needs_lto && flags.contains(&"-fno-offload-lto"))) {
         Program::build("device/regions.c device/elsewhere.c", flags).run(&[]).passed();
     }
 }
