@@ -36,6 +36,8 @@ const SETTINGS: Settings = Settings {
     indirect_calls: 0,
     indirect_count: 0,
     most_teams: 0,
+    failure: 0,
+    misplaces_private_variables: 0,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
