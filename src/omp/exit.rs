@@ -30,13 +30,18 @@ pub(super) fn is_another_thread_exiting() -> bool {
     has_begun() && !IS_EXITING_THREAD.get()
 }
 
-/// Makes `on_exit` run ahead of every exit handler that exists now, in place of that of any earlier call.
+/// Says that this thread is ending the process.
+pub(super) fn begin() {
+    IS_EXITING_THREAD.set(true);
+    HAS_BEGUN.store(true, SeqCst);
+}
+
+/// Makes `on_exit` run ahead of every exit handler that exists now, in place of that of any earlier call. It has to
+/// call [`begin`].
 pub(super) fn run_first(on_exit: fn()) {
     #[expect(improper_ctypes_definitions, reason = "C never calls the argument")]
     extern "C" fn handler(on_exit: fn()) {
         if !IS_REPLACING_HANDLER.get() {
-            IS_EXITING_THREAD.set(true);
-            HAS_BEGUN.store(true, SeqCst);
             on_exit();
         }
     }

@@ -10,8 +10,6 @@ pub(crate) const TRACE_VARIABLE: &str = "OMPTGT_TRACE";
 /// As many as LLVM's library offers, since programs built for the CPU may count on them.
 const HOST_DEVICES: usize = 4;
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-/// As libomp reads it.
-const TRUE: [&str; 6] = ["true", "on", "1", ".true.", ".t.", "yes"];
 
 /// `OMP_TARGET_OFFLOAD`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +25,6 @@ pub(super) struct Settings {
     pub info: u32,
     pub most_teams: Option<u32>,
     pub most_threads: Option<u32>,
-    pub cancellation: bool,
     pub stack_size: Option<usize>,
     pub heap_size: Option<usize>,
     pub shared_size: u32,
@@ -37,6 +34,8 @@ pub(super) struct Settings {
     pub starts_early: bool,
     /// Whether a region that copies nothing returns before its kernel has ended.
     pub queues_regions: bool,
+    /// Whether a `nowait` region may be queued behind those that it depends on.
+    pub queues_ahead: bool,
     pub default_device: Option<usize>,
     /// The process's number in a job of MPI or Slurm.
     pub rank: Option<u32>,
@@ -81,14 +80,13 @@ impl Settings {
             info: number::<i64>("LIBOMPTARGET_INFO")?.unwrap_or(0) as u32,
             most_teams: cap("OMP_NUM_TEAMS"),
             most_threads: cap("OMP_TEAMS_THREAD_LIMIT"),
-            cancellation: text("OMP_CANCELLATION")
-                .is_some_and(|value| TRUE.contains(&&*value.to_lowercase())),
             stack_size: number("LIBOMPTARGET_STACK_SIZE")?,
             heap_size: number("LIBOMPTARGET_HEAP_SIZE")?,
             shared_size: number("LIBOMPTARGET_SHARED_MEMORY_SIZE")?.unwrap_or(0),
             zero_copy: number::<u32>("OMPTGT_ZERO_COPY")?.map(|value| value > 0),
             starts_early: number::<u32>("OMPTGT_EARLY_START")?.is_none_or(|value| value > 0),
             queues_regions: number::<u32>("OMPTGT_QUEUE_REGIONS")?.is_some_and(|value| value > 0),
+            queues_ahead: number::<u32>("OMPTGT_QUEUE_AHEAD")?.is_none_or(|value| value > 0),
             default_device: number("OMP_DEFAULT_DEVICE").ok().flatten(),
             rank: RANK_VARIABLES.into_iter().find_map(|variable| number(variable).ok()?),
             profile: number::<u32>(PROFILE_VARIABLE)?.is_some_and(|value| value > 0),

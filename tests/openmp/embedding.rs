@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::harness::{Program, installed, is_for_amd, is_for_gpu, output};
+use crate::harness::{PROGRAMS, Program, installed, is_for_amd, is_for_gpu, output};
 
 /// The simulated GPU is slow.
 fn rounds(on_hardware: u32) -> String {
@@ -52,6 +52,15 @@ fn destructors_and_other_threads_can_offload_while_the_process_ends() {
     let library = Program::build("plugin.c", &["-shared", "-fPIC", "-DAT_END"]);
     assert_eq!(program.run(&["library", &library.path]).stdout, "41\n");
     assert_eq!(program.run(&["library", &library.path, "used"]).stdout, "42\n");
+}
+
+#[test]
+#[ignore = "needs clang"]
+fn a_plugin_that_brought_in_the_runtimes_is_unloaded() {
+    let plugin = Program::build("plugin.c", &["-shared", "-fPIC"]);
+    let path = plugin.folder.path().join("host").display().to_string();
+    output(Command::new("cc").current_dir(PROGRAMS).args(["unloading.c", "-ldl", "-o", &path]));
+    Program { folder: plugin.folder, path }.run(&[&plugin.path]).passed();
 }
 
 #[test]

@@ -65,6 +65,8 @@ fn graphs_of_tasks_give_their_serial_results_with_any_number_of_helper_threads()
     let program = Program::build("dependences.c", &[]);
     program.run(&[]).passed();
     program.run(&["LIBOMP_NUM_HIDDEN_HELPER_THREADS=2"]).passed();
+    program.run(&["final", "LIBOMP_USE_HIDDEN_HELPER_TASK=0"]).passed();
+    program.run(&["cancel", "OMP_CANCELLATION=T"]).passed();
 }
 
 #[test]

@@ -14,7 +14,6 @@ const SYSTEM_LIBRARIES: [&str; 5] = ["-lgcc_s", "-lpthread", "-lrt", "-lm", "-ld
 /// LLVM 19's `ompx.h` takes a wavefront for 32 lanes without this macro, which clang 22 no longer has.
 const WAVEFRONT_SIZE: &str =
     "#ifdef __AMDGCN__\n#define __AMDGCN_WAVEFRONT_SIZE __builtin_amdgcn_wavefrontsize()\n#endif\n";
-const HOST_OBJECT: &str = "omptgt-tasks.o";
 const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/omptgt"),
     ("fish", "share/fish/vendor_completions.d/omptgt.fish"),
@@ -59,7 +58,7 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
     for (shell, file) in COMPLETIONS {
         sh.write_file(prefix.join(file), cmd!(sh, "{program} completions {shell}").read()? + "\n")?;
     }
-    let linker = std::env::var("CC").unwrap_or_else(|_| "cc".into());
+    let linker = linker();
     let strip = if profile == "release" { "-s" } else { "-Wl,--strip-debug" };
     for soname in LLVM_VERSIONS.map(|version| format!("libomptarget.so.{version}.1")) {
         // `nodelete`, because its threads and exit handlers outlive a plugin that brought it in.
@@ -79,18 +78,29 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
 pub fn install_device_runtime(tools: &Tools, prefix: &Path) -> Result<()> {
     let (sh, folder) = (Shell::new()?, prefix.join("lib/omptgt"));
     device_rtl::build(tools, &folder)?;
-    device_rtl::build_for_host(tools, &folder.join(HOST_OBJECT))?;
-    // The linker looks for this name. In `lib` itself, clangs of other versions would find it too. The library tells by
-    // its own name how a program of the next clang describes strided sections.
+    let (lib, work) = (prefix.join("lib"), sh.create_temp_dir()?);
+    let object = work.path().join("tasks.o");
+    device_rtl::build_for_host(tools, &object)?;
+    // The library tells by its own name how a program of the next clang describes strided sections.
     for (folder, version) in [(folder.clone(), LLVM), (folder.join((LLVM + 1).to_string()), LLVM + 1)] {
-        let script = format!("INPUT(-l:{HOST_OBJECT} -l:libomptarget.so.{version}.1)\n");
-        sh.write_file(folder.join("libomptarget.so"), script)?;
+        let (needed, soname) =
+            (format!("libomptarget.so.{version}.1"), format!("libomptgt-tasks.so.{version}"));
+        // The linker looks for this name. In `lib` itself, clangs of other versions would find it too.
+        sh.write_file(folder.join("libomptarget.so"), format!("INPUT({needed})\n"))?;
+        let (linker, options) =
+            (linker(), format!("-Wl,-soname,{soname},-z,defs,-rpath,$ORIGIN,--enable-new-dtags"));
+        let link = cmd!(sh, "{linker} -shared -nostdlib -s {options} {object} -L{lib} -l:{needed}");
+        replace(&lib.join(soname), |new| Ok(link.arg("-o").arg(new).quiet().run()?))?;
     }
     // They let clang borrow these headers of another version without seeing the rest of its folder.
     for (header, before) in [("omp.h", ""), ("omp-tools.h", ""), ("ompx.h", WAVEFRONT_SIZE)] {
         sh.write_file(folder.join("include").join(header), format!("{before}#include <include/{header}>\n"))?;
     }
     Ok(())
+}
+
+fn linker() -> String {
+    std::env::var("CC").unwrap_or_else(|_| "cc".into())
 }
 
 /// Builds the program and the static library, and gives the paths of all that Cargo made.

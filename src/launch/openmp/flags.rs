@@ -90,6 +90,9 @@ impl Build {
         let (own, libraries) = (word(&own)?, word(&libraries)?);
         flags.extend(is_newest.then(|| format!("-L{own}/{NEWEST_CLANG}")));
         flags.extend([format!("-L{own}"), format!("-L{libraries}"), format!("-Wl,-rpath,{libraries}")]);
+        // It has to come before libomp, and so before any file that uses it. See `device-rtl/shim/host.ll`.
+        let version = if is_newest { NEWEST_CLANG } else { CLANG };
+        flags.push(format!("-Wl,--push-state,--no-as-needed,-l:libomptgt-tasks.so.{version},--pop-state"));
         flags.extend(for_libomp(&resources, (!is_flang).then_some(own))?);
         flags.extend((!is_flang).then(|| "--end-no-unused-arguments".into()));
         Ok(flags)

@@ -107,7 +107,7 @@ const HAS_TASK_TEAM: &CStr = c"__kmpc_omp_has_task_team";
 pub(in crate::omp) struct TaskCalls {
     pub new_target_task: NewTask,
     start_task: StartTask,
-    /// Whether the calls of every library come this way, which they do if the program itself has those flags.
+    /// Whether the calls of every library come this way, which they do if a file with those flags comes before libomp.
     pub are_all_seen: bool,
 }
 
@@ -144,6 +144,8 @@ impl TaskCalls {
 struct Libomp {
     default_device: extern "C" fn() -> c_int,
     level: extern "C" fn() -> c_int,
+    is_final: extern "C" fn() -> c_int,
+    can_cancel: extern "C" fn() -> c_int,
     thread: unsafe extern "C" fn(*const Ident) -> i32,
     new_task: NewTask,
     start_task: StartTask,
@@ -178,6 +180,8 @@ fn libomp() -> Option<&'static Libomp> {
         Some(Libomp {
             default_device: function(c"omp_get_default_device")?,
             level: function(c"omp_get_level")?,
+            is_final: function(c"omp_in_final")?,
+            can_cancel: function(c"omp_get_cancellation")?,
             thread: function(c"__kmpc_global_thread_num")?,
             new_task: function(NEW_TASK)?,
             start_task: function(START_TASK)?,
@@ -221,6 +225,10 @@ pub(in crate::omp) fn bind() {
 /// `__tgt_target_nowait_query` whenever a thread is free.
 pub(in crate::omp) fn slot_of_task() -> Option<*mut *mut c_void> {
     let (libomp, suspension) = libomp().zip(SUSPENSION.get()?.as_ref())?;
+    // A task within a final one has to end before its parent goes on, and libomp never asks about a cancelled one.
+    if (libomp.is_final)() != 0 || can_cancel() {
+        return None;
+    }
     // SAFETY: the number is this thread's, and the slot is null or lies in its task.
     unsafe {
         let thread = (libomp.thread)(ptr::null());
@@ -239,6 +247,11 @@ pub(in crate::omp) fn default_device() -> i32 {
         LAST.store(device, Relaxed);
     }
     device
+}
+
+/// `OMP_CANCELLATION`, which has many spellings.
+pub(in crate::omp) fn can_cancel() -> bool {
+    libomp().is_some_and(|libomp| (libomp.can_cancel)() != 0)
 }
 
 /// What libomp calls this thread.

@@ -276,7 +276,8 @@ pub unsafe fn start_task(
     // libomp drops a cancelled task without a word.
     let can_track = NEW_TARGET_TASK.take() == (task.addr(), *code as usize)
         && calls.are_all_seen
-        && !PROCESS.settings.cancellation;
+        && PROCESS.settings.queues_ahead
+        && !libomp::can_cancel();
     let as_use = |access| match access {
         Access::Reads(address) => Some((address, false)),
         Access::Writes(address) => Some((address, true)),

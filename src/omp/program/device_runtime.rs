@@ -6,7 +6,7 @@ use super::device_output::{RING_WORDS, Ring};
 use crate::compat::Vendor;
 use crate::image::{Code, Image, Kind, Version};
 use crate::omp::abi::device_settings::Settings;
-use crate::omp::abi::{Entry, POINTER_SIZE};
+use crate::omp::abi::{Entry, POINTER_SIZE, libomp};
 use crate::runtime::address::{DeviceAddress, HostAddress};
 use crate::runtime::{Buffer, Error, ErrorKind, Limits, Module, Result, Stream};
 
@@ -163,7 +163,7 @@ impl DeviceRuntime {
                 device_count,
                 device_number,
                 clock_rate,
-                cancellation: device.settings.cancellation.into(),
+                cancellation: libomp::can_cancel().into(),
                 heap: heap_address,
                 heap_size,
                 ring,

@@ -104,6 +104,7 @@ pub(super) fn watch_exit() {
         background::stop();
         // libomp would wait for them too, but only once NVIDIA's driver has shut down.
         reporting().inspect(|_| libomp::finish_initial_task());
+        exit::begin();
         let unused = (!calls::is_inconsistent()).then(|| PROCESS.last_unused.lock().take()).flatten();
         if let Some(library) = unused.filter(|library| library.reopen()) {
             let mut libraries = PROCESS.libraries.lock();

@@ -130,9 +130,53 @@ static void shared_copies(void) {
   CHECK(!PRESENT(table) && table[LARGE - 1] == LARGE - 1);
 }
 
+// Within a final task, `nowait` does not let a construct outlast its statement. libomp keeps to that only without its
+// helper threads.
+static void included(void) {
+  int *values = llvm_omp_target_alloc_host(LARGE * sizeof *values, omp_get_default_device());
+  memset(values, 0, LARGE * sizeof *values);
+#pragma omp target data map(to : values[ : LARGE])
+#pragma omp parallel num_threads(2)
+#pragma omp single
+#pragma omp task final(1)
+  for (int round = 1; round < 5; round++) {
+#pragma omp target nowait
+    for (volatile int step = 0; step < 2000; step++) values[LARGE - 1] = round;
+#pragma omp target update from(values[ : LARGE]) nowait
+    CHECK(values[LARGE - 1] == round);
+  }
+}
+
+// The group ends, whichever of its regions have started.
+static void cancelled(void) {
+  static int count;
+  CHECK(omp_get_cancellation());
+#pragma omp target data map(count)
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  for (int round = 0; round < 4; round++) {
+#pragma omp taskgroup
+    {
+      for (int task = 0; task < 30; task++) {
+#pragma omp target nowait depend(inout : count) map(count)
+        for (volatile int step = 0; step < 2000; step++) count += step == 0;
+      }
+#pragma omp task if (0)
+      {
+#pragma omp cancel taskgroup if (round > 0)
+      }
+    }
+  }
+  CHECK(count >= 30);
+}
+
 int main(int argc, char **argv) {
   if (!strcmp(argv[argc - 1], "early")) {
     ahead_of_their_turn();
+  } else if (!strcmp(argv[argc - 1], "cancel")) {
+    cancelled();
+  } else if (!strcmp(argv[argc - 1], "final")) {
+    included();
   } else {
     graphs();
     shared_copies();

@@ -74,10 +74,13 @@ int main(int argc, char **argv) {
   } else if (is("unawaited")) {
     // It is registered before any region has run, and so runs after the runtime's own.
     atexit([] { puts(tally[0] == 30 ? "ok" : "unfinished"); });
-    check_offloading();
+    // A driver that opens a device may add an exit handler too.
+    for (int device = 0; device < omp_get_num_devices(); device++) omp_set_default_device(device), check_offloading();
     for (int i = 0; i < 30; i++) {
+      int device = i % omp_get_num_devices();
+      omp_set_default_device(device);
 #pragma omp target nowait depend(inout : tally)
-      tally[0]++;
+      tally[0] += omp_get_device_num() == device;
     }
   } else if (is("reopened")) {
     atexit(close_and_reopen);

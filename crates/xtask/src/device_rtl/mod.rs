@@ -89,7 +89,7 @@ pub fn build(tools: &Tools, out: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Compiles the object that goes into the host's side of each program.
+/// Compiles the code of the library that comes before libomp.
 pub fn build_for_host(tools: &Tools, out: &Path) -> Result<()> {
     let (sh, llc) = (Shell::new()?, tools.0.join("llc"));
     sh.change_dir(crate::project_root());
