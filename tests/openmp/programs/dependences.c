@@ -72,14 +72,11 @@ static void graphs(void) {
   }
 }
 
-// The host evaluates a loop's bound when it launches the region.
+// The host evaluates a loop's bound when it launches the region. A device counts in a copy of its own.
 static _Atomic int launches;
+#pragma omp declare target(launches)
 static int bound(void) {
-#ifndef __AMDGPU__
-#ifndef __NVPTX__
   launches++;
-#endif
-#endif
   return 1;
 }
 
