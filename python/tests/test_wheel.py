@@ -47,7 +47,9 @@ def test_nothing_needs_a_newer_glibc_than_the_tag_says():
         pytest.skip("this wheel is for its own machine")
     for file in [PROGRAM, Path(omptgt._native.__file__), *LIBRARIES.glob("*.so.*")]:
         # The program also holds the library that `watch` preloads.
-        assert max(map(int, re.findall(rb"GLIBC_2\.(\d+)", file.read_bytes()))) <= int(tag[1]), file
+        needed = re.findall(rb"GLIBC_2\.(\d+)", file.read_bytes())
+        assert needed or file.name.startswith("libomptgt-tasks"), file
+        assert all(int(minor) <= int(tag[1]) for minor in needed), file
 
 
 def test_watch_and_record_need_nothing_else(tmp_path, with_driver):
