@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use xshell::{Shell, cmd};
+use xshell::{Cmd, Shell, cmd};
 
 use crate::device_rtl::{self, HOW_TO_GET_LLVM, LLVM, Tools};
 
@@ -58,17 +58,16 @@ pub fn install_into(prefix: &Path, profile: &str) -> Result<()> {
     for (shell, file) in COMPLETIONS {
         sh.write_file(prefix.join(file), cmd!(sh, "{program} completions {shell}").read()? + "\n")?;
     }
-    let linker = linker();
     let strip = if profile == "release" { "-s" } else { "-Wl,--strip-debug" };
-    for soname in LLVM_VERSIONS.map(|version| format!("libomptarget.so.{version}.1")) {
-        // `nodelete`, because its threads and exit handlers outlive a plugin that brought it in.
-        let link =
-            cmd!(sh, "{linker} -shared {strip} -Wl,-soname,{soname},-z,nodelete,-z,defs,--gc-sections")
+    for soname in LLVM_VERSIONS.map(libomptarget) {
+        link_shared(&sh, &lib, &soname, |link| {
+            // `nodelete`, because its threads and exit handlers outlive a plugin that brought it in.
+            link.args([strip, "-Wl,-z,nodelete,--gc-sections"])
                 .args(["-Wl,--version-script=crates/libomptarget/exports.map", "-Wl,--whole-archive"])
                 .arg(archive)
                 .arg("-Wl,--no-whole-archive")
-                .args(SYSTEM_LIBRARIES);
-        replace(&lib.join(&soname), |new| Ok(link.arg("-o").arg(new).quiet().run()?))?;
+                .args(SYSTEM_LIBRARIES)
+        })?;
     }
     let pages = sh.create_dir(prefix.join("share/man/man1"))?;
     sh.read_dir("man")?.iter().try_for_each(|page| Ok(sh.copy_file(page, &pages)?))
@@ -83,14 +82,16 @@ pub fn install_device_runtime(tools: &Tools, prefix: &Path) -> Result<()> {
     device_rtl::build_for_host(tools, &object)?;
     // The library tells by its own name how a program of the next clang describes strided sections.
     for (folder, version) in [(folder.clone(), LLVM), (folder.join((LLVM + 1).to_string()), LLVM + 1)] {
-        let (needed, soname) =
-            (format!("libomptarget.so.{version}.1"), format!("libomptgt-tasks.so.{version}"));
+        let needed = libomptarget(version);
         // The linker looks for this name. In `lib` itself, clangs of other versions would find it too.
         sh.write_file(folder.join("libomptarget.so"), format!("INPUT({needed})\n"))?;
-        let (linker, options) =
-            (linker(), format!("-Wl,-soname,{soname},-z,defs,-rpath,$ORIGIN,--enable-new-dtags"));
-        let link = cmd!(sh, "{linker} -shared -nostdlib -s {options} {object} -L{lib} -l:{needed}");
-        replace(&lib.join(soname), |new| Ok(link.arg("-o").arg(new).quiet().run()?))?;
+        link_shared(&sh, &lib, &format!("libomptgt-tasks.so.{version}"), |link| {
+            link.args(["-nostdlib", "-s", "-Wl,-rpath,$ORIGIN,--enable-new-dtags"])
+                .arg(&object)
+                .arg("-L")
+                .arg(&lib)
+                .arg(format!("-l:{needed}"))
+        })?;
     }
     // They let clang borrow these headers of another version without seeing the rest of its folder.
     for (header, before) in [("omp.h", ""), ("omp-tools.h", ""), ("ompx.h", WAVEFRONT_SIZE)] {
@@ -99,8 +100,15 @@ pub fn install_device_runtime(tools: &Tools, prefix: &Path) -> Result<()> {
     Ok(())
 }
 
-fn linker() -> String {
-    std::env::var("CC").unwrap_or_else(|_| "cc".into())
+fn libomptarget(version: u32) -> String {
+    format!("libomptarget.so.{version}.1")
+}
+
+/// Links a shared library into `lib`. `with_inputs` adds its files and further options.
+fn link_shared(sh: &Shell, lib: &Path, soname: &str, with_inputs: impl FnOnce(Cmd) -> Cmd) -> Result<()> {
+    let linker = std::env::var("CC").unwrap_or_else(|_| "cc".into());
+    let link = with_inputs(cmd!(sh, "{linker} -shared -Wl,-soname,{soname},-z,defs"));
+    replace(&lib.join(soname), |new| Ok(link.arg("-o").arg(new).quiet().run()?))
 }
 
 /// Builds the program and the static library, and gives the paths of all that Cargo made.
